@@ -1,0 +1,31 @@
+/* How a launcher and a kernel meet: the one description that the host emitter and the back ends both follow.
+ *
+ * A kernel takes one block of 8-byte slots: the header below, then one slot for each capture. A slot holds an array's
+ * address, or a scalar in its low bytes. A GPU kernel takes the block by value, as its only parameter. A CPU kernel is
+ * `void kernel(const uint64_t *slots, int64_t first_block, int64_t end_block)`, and runs those blocks in turn. */
+#pragma once
+
+#include "compiler/ir/ir.h"
+
+enum {
+    SLOT_FAULT,       // The address of a 64-bit word. A thread that failed checks[n] stores SLOT_SITES + n there.
+    SLOT_SITES,       // Never 0. The runtime can tell the launch's check from the sum.
+    SLOT_FIRST_BLOCK, // GPUs: added to the hardware's index, so that a huge launch can be made in parts.
+    NUM_HEADER_SLOTS,
+};
+
+typedef struct {
+    Op *op;
+    ValueList captures; // The host's values that the region uses, in order of first use.
+    OpList checks;      // In the order of a walk.
+    int threads, cluster;
+    int64_t shared_bytes; // All of it dynamic.
+} Launch;
+
+typedef VEC(Launch) LaunchList;
+
+Launch launch_describe(Op *op, Arena *arena);
+/* In the order of a walk. */
+LaunchList function_launches(const Function *fn, Arena *arena);
+/* Where a shared array starts in its block's shared memory. */
+int64_t launch_shared_offset(const Value *array);

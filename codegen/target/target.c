@@ -1,0 +1,51 @@
+#include "codegen/target/target.h"
+
+#include "support/vec.h"
+
+#include <string.h>
+
+const Target target_sm_90a = {
+    .name = "sm_90a",
+    .device = DEVICE_CUDA,
+    .lanes = 32,
+    .max_threads = 1024,
+    .max_cluster = 8,
+    .max_shared_bytes = 227 << 10,
+    .max_local_bytes = 2 << 10,
+    .vector_bytes = 16,
+    .processors = 132,
+    .approximates = true,
+};
+
+/* Its code runs on every later GPU, so it takes the least shared memory among them: that of sm_86 and sm_89. */
+const Target target_sm_80 = {
+    .name = "sm_80",
+    .device = DEVICE_CUDA,
+    .lanes = 32,
+    .max_threads = 1024,
+    .max_cluster = 1,
+    .max_shared_bytes = 99 << 10,
+    .max_local_bytes = 2 << 10,
+    .vector_bytes = 16,
+    .processors = 108,
+    .approximates = true,
+};
+
+const Target target_cpu = {
+    .name = "cpu",
+    .device = DEVICE_CPU,
+    .lanes = 1,
+    .max_threads = 1,
+    .max_cluster = 1,
+    .max_local_bytes = 128 << 10,
+    .vector_bytes = 16,
+    .processors = 8,
+};
+
+const Target *target_by_name(const char *name) {
+    static const Target *const targets[] = {&target_sm_90a, &target_sm_80, &target_cpu};
+    for (int i = 0; i < COUNT_OF(targets); i++)
+        if (strcmp(targets[i]->name, name) == 0)
+            return targets[i];
+    return NULL;
+}
