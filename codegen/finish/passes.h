@@ -1,0 +1,9 @@
+/* The last passes, on thread IR. passes.def gives their order. */
+#pragma once
+
+#include "codegen/target/target.h"
+#include "compiler/ir/ir.h"
+
+bool pass_relax_division(Function *fn, const Target *target);
+bool pass_expand_math(Function *fn, const Target *target);
+bool pass_contract_fma(Function *fn);
