@@ -1,0 +1,20 @@
+#include "compiler/passes/regions.h"
+
+#include "compiler/ir/memory.h"
+
+bool op_only_computes(const Op *op) {
+    return op->kind != OP_YIELD && !op_holds(op, WRITES | PINNED | DECLARES_ARRAY) && !op_holds_kind(op, OP_GRID);
+}
+
+void region_move_ops(Region *region, Op *before) {
+    while (region->first != region->last)
+        op_move(region->first, before->parent, before);
+}
+
+bool value_forward(Value *old, Value *with) {
+    bool used = old->uses && old != with;
+    if (!with->name && with->op)
+        with->name = old->name;
+    value_replace(old, with);
+    return used;
+}

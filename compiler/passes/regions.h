@@ -1,0 +1,19 @@
+/* What several passes ask of, and do to, ops with regions. */
+#pragma once
+
+#include "compiler/ir/builder.h"
+
+/* Where the carries of a `scan` or a `while` start among its operands, and among its region's arguments. */
+static inline int first_carry_operand(const Op *loop) { return loop->kind == OP_SCAN ? 2 : 0; }
+static inline int first_carry_arg(const Op *loop) { return loop->kind == OP_SCAN ? 1 : 0; }
+static inline bool op_carries(const Op *op) { return op->kind == OP_SCAN || op->kind == OP_WHILE; }
+static inline bool op_repeats(const Op *op) { return op_has(op, LOOP) || op->kind == OP_WHILE; }
+static inline Value *region_yielded(const Region *region, int i) { return op_operand(region->last, i); }
+static inline bool op_is_on_host(const Op *op) { return !op_enclosing(op, OP_GRID) && !op_enclosing(op, OP_LAUNCH); }
+
+/* Whether all it does is to compute its results, for which it may read memory and check. */
+bool op_only_computes(const Op *op);
+/* Moves all but the yield in front of `before`. */
+void region_move_ops(Region *region, Op *before);
+/* Like value_replace, but hands on the name as op_replace does. Returns whether `old` had uses. */
+bool value_forward(Value *old, Value *with);
