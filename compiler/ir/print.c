@@ -1,18 +1,33 @@
 #include "compiler/ir/print.h"
 
 #include "compiler/ir/memory.h"
+#include "support/intern.h"
 
+#include <ctype.h>
 #include <inttypes.h>
 #include <math.h>
+#include <string.h>
+
+const char *const ir_stage_names[] = {"loop", "tile", "thread", NULL};
 
 typedef struct {
     Text *out;
     Arena arena;
     const char **spellings; // By value id.
-    Map times_named;        // From a name to an int.
+    Map names;              // Interns what plain_name gives.
+    Map times_named;        // From such a name to an int.
     int num_unnamed;
     int depth;
 } Printer;
+
+/* The name as an identifier: `p.mass` is written %p_mass. */
+static const char *plain_name(Printer *p, const char *name) {
+    char *plain = arena_printf(&p->arena, "%s%s", !*name || isdigit((unsigned char)*name) ? "_" : "", name);
+    for (char *at = plain; *at; at++)
+        if (isascii(*at) && !isalnum((unsigned char)*at))
+            *at = '_';
+    return intern(&p->names, plain, strlen(plain));
+}
 
 /* A name that was used before gets a suffix: %j, then %j.1. */
 static const char *spelling(Printer *p, const Value *value) {
@@ -21,11 +36,12 @@ static const char *spelling(Printer *p, const Value *value) {
         return *known;
     if (!value->name)
         return *known = arena_printf(&p->arena, "%d", p->num_unnamed++);
-    int *times = map_get(&p->times_named, value->name);
+    const char *name = plain_name(p, value->name);
+    int *times = map_get(&p->times_named, name);
     if (times)
-        return *known = arena_printf(&p->arena, "%s.%d", value->name, ++*times);
-    map_put(&p->times_named, value->name, ARENA_NEW(&p->arena, int));
-    return *known = value->name;
+        return *known = arena_printf(&p->arena, "%s.%d", name, ++*times);
+    map_put(&p->times_named, name, ARENA_NEW(&p->arena, int));
+    return *known = name;
 }
 
 /* Bare constants are bool, i64 or f32. Others look like casts, and a NaN with a payload gives its bits in hex. */
@@ -106,8 +122,7 @@ static void print_op(Printer *p, const Op *op) {
         print_operands(p, op, 0, op->operands.count, " ");
     VEC_FOR(attr, &op->attrs)
         print_attr(p->out, attr);
-    // Only the places that a running kernel reports are part of its meaning.
-    if ((op->kind == OP_CHECK || op->kind == OP_REQUIRE) && op->span.source) {
+    if (ir_prints_place(op) && op->span.source) {
         text_puts(p->out, " @");
         text_quote(p->out, op->span.source->path);
         text_printf(p->out, ":%d:%d", op->span.line, op->span.column);
@@ -135,16 +150,15 @@ static void print_region(Printer *p, const Region *region, int first_arg) {
 }
 
 void ir_print_function(Text *out, const Function *fn) {
-    static const char *const stages[] = {"loop", "tile", "thread"};
     Printer p = {.out = out};
-    p.times_named.arena = &p.arena;
+    p.names.arena = p.times_named.arena = &p.arena;
     p.spellings = ARENA_ARRAY(&p.arena, const char *, fn->num_values);
     text_printf(out, "kernel %s", fn->name);
     for (int i = 0; i < fn->type_args.count; i++) {
         TypeArg arg = fn->type_args.items[i];
         text_printf(out, "%s%s=%s", i ? ", " : "<", arg.name, type_name(arg.type));
     }
-    text_printf(out, "%s stage=%s", fn->type_args.count ? ">" : "", stages[fn->stage]);
+    text_printf(out, "%s stage=%s", fn->type_args.count ? ">" : "", ir_stage_names[fn->stage]);
     print_region(&p, fn->body, 0);
     text_puts(out, "\n");
     arena_release(&p.arena);
