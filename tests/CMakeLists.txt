@@ -1,0 +1,42 @@
+# Every test is found by its place: see docs/testing.md.
+find_package(PkgConfig REQUIRED)
+pkg_check_modules(CHECK REQUIRED IMPORTED_TARGET check)
+
+function(has_numpy result candidate)
+  execute_process(COMMAND ${candidate} -c "import numpy" RESULT_VARIABLE status OUTPUT_QUIET ERROR_QUIET)
+  if(NOT status EQUAL 0)
+    set(${result} FALSE PARENT_SCOPE)
+  endif()
+endfunction()
+find_program(PYTHON_WITH_NUMPY python3 VALIDATOR has_numpy REQUIRED)
+
+function(add_kiln_test name label)
+  add_test(NAME ${label}/${name} COMMAND ${ARGN})
+  set_tests_properties(${label}/${name} PROPERTIES LABELS ${label} TIMEOUT 600 ENVIRONMENT
+    "KILN=${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/kiln;XDG_CACHE_HOME=${CMAKE_CURRENT_BINARY_DIR}/cache")
+endfunction()
+
+add_library(unit_main OBJECT unit/main.c)
+target_link_libraries(unit_main PUBLIC PkgConfig::CHECK kiln_compiler $<TARGET_NAME_IF_EXISTS:kiln>)
+file(GLOB suites CONFIGURE_DEPENDS unit/*_test.c)
+foreach(suite ${suites})
+  get_filename_component(program ${suite} NAME_WE)
+  add_executable(${program} ${suite})
+  target_link_libraries(${program} PRIVATE unit_main)
+  set_target_properties(${program} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+  string(REGEX REPLACE "_test$" "" name ${program})
+  add_kiln_test(${name} unit ${program})
+endforeach()
+
+file(GLOB areas CONFIGURE_DEPENDS files/*)
+foreach(area ${areas})
+  get_filename_component(name ${area} NAME)
+  add_kiln_test(${name} files ${PYTHON_WITH_NUMPY} ${CMAKE_CURRENT_SOURCE_DIR}/run_files.py ${area})
+endforeach()
+
+file(GLOB scripts CONFIGURE_DEPENDS python/test_*.py)
+foreach(script ${scripts})
+  get_filename_component(module ${script} NAME_WE)
+  string(REGEX REPLACE "^test_" "" name ${module})
+  add_kiln_test(${name} python ${PYTHON_WITH_NUMPY} -m unittest discover -s ${CMAKE_CURRENT_SOURCE_DIR}/python -p ${module}.py)
+endforeach()

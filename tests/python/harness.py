@@ -1,0 +1,67 @@
+"""Runs kernels on NumPy arrays, through the `kiln` command."""
+
+import json
+import tempfile
+from pathlib import Path
+
+import numpy as np
+from command import KILN, ROOT, TARGETS, kiln
+
+__all__ = ["EXAMPLES", "KILN", "ROOT", "TARGETS", "KilnError", "Outputs", "kiln", "run", "to_bf16"]
+
+EXAMPLES = ROOT / "examples"
+
+
+class KilnError(AssertionError):
+    """The command failed. The message holds what it printed."""
+
+    def __init__(self, process):
+        super().__init__(f"{' '.join(map(str, process.args))}: status {process.returncode}\n{process.stderr}")
+        self.status = process.returncode
+        self.stderr = process.stderr
+
+
+class Outputs(dict):
+    """The `out` and `inout` arrays by name, with what the run printed."""
+
+    stdout = ""
+    stderr = ""
+
+    @property
+    def stats(self):
+        """The counts of a run with `--stats`."""
+        return json.loads(self.stdout.splitlines()[-1])
+
+
+def _spell(name, value, folder):
+    if isinstance(value, np.ndarray):
+        np.save(folder / f"{name}.npy", value)
+        return folder / f"{name}.npy"
+    return json.dumps(bool(value)) if isinstance(value, bool | np.bool_) else value
+
+
+def run(program, target, /, *flags, **args):
+    """Runs a Path, a file's name, or source text. `flags` go to `kiln run`, and each keyword becomes NAME=VALUE.
+
+    run("kernel k(x: f32[N], out y: f32[N]) { … }", "sim", "--stats", x=np.ones(3, "f4"))["y"]
+    """
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        if isinstance(program, str) and "{" in program:
+            (folder / "test.tile").write_text(program, encoding="utf-8")
+            program = folder / "test.tile"
+        bindings = [f"{key}={_spell(key, value, folder)}" for key, value in args.items()]
+        process = kiln("run", program, "--target", target, "--save", folder / "out", *flags, *bindings)
+        if process.returncode:
+            raise KilnError(process)
+        outputs = Outputs({path.stem: np.load(path) for path in folder.glob("out/*.npy")})
+        outputs.stdout, outputs.stderr = process.stdout, process.stderr
+        return outputs
+
+
+def to_bf16(values):
+    """The nearest bf16 values, ties to even, as float32."""
+    values = np.asarray(values, np.float32)
+    bits = values.view(np.uint32)
+    rounded = (bits + np.uint32(0x7FFF) + (bits >> 16 & 1)) & np.uint32(0xFFFF0000)
+    return np.where(np.isnan(values), values, rounded.astype(np.uint32).view(np.float32))
