@@ -14,12 +14,13 @@ typedef struct {
     /* Takes each printed line, which has no newline and lives until the call returns. NULL drops them. */
     void (*print)(void *context, const char *line);
     void *print_context;
+    int processors; // What tile IR takes the device to have; 0 means 1. The simulator asks its target.
 } RunOptions;
 
 typedef enum {
     OUTCOME_OK,
     OUTCOME_REFUSED, // A bad size or array, a failed `require`, a value other than the `fixed` one, or no memory.
-    OUTCOME_FAULT,   // A failed `check`. It outranks any hazard, which may be its mere consequence.
+    OUTCOME_FAULT,   // A failed `check`.
     OUTCOME_HAZARD,
 } OutcomeKind;
 
@@ -30,7 +31,7 @@ typedef enum {
     HAZARD_UNWRITTEN, // A read of an `out` element or of scratch that nothing has written.
     HAZARD_TRANSFER,  // A transfer's destination touched, or its source written, before the wait.
     // The run stops. These mean a bug in the compiler, or a fault that `--unchecked` let through.
-    HAZARD_OUT_OF_BOUNDS,
+    HAZARD_OUT_OF_BOUNDS, // Also a `send` to a block that may not be running.
     HAZARD_MISALIGNED,
     HAZARD_DIVERGENCE, // A barrier or a shuffle that some of its threads do not reach.
     HAZARD_LIMIT,      // A launch that the target cannot make.
@@ -38,7 +39,8 @@ typedef enum {
 
 static inline bool hazard_stops(Hazard hazard) { return hazard >= HAZARD_OUT_OF_BOUNDS; }
 
-/* The first thing that went wrong; a hazard that stops the run replaces one that does not. */
+/* The first thing that went wrong, among the gravest. A fault outranks a hazard that lets the run go on, which may be
+ * its mere consequence. A hazard that stops the run outranks a fault, which is no excuse for it. */
 typedef struct {
     OutcomeKind kind;
     Hazard hazard;
