@@ -31,8 +31,7 @@ static int point_separation(const void *context, Moment then) {
     return 0;
 }
 
-static const char *describe_point(const void *context, Moment moment, Arena *arena) {
-    (void)arena;
+static const char *describe_point(const void *context, Moment moment) {
     return point_separation(context, moment) ? "another point" : "this point";
 }
 
@@ -137,7 +136,7 @@ static inline void perform_effect(Interpreter *in, const Step *step) {
     case OP_PROCESSORS: slots[step->result] = (Bits)max_i64(run->options.processors, 1); break;
     case OP_LAUNCH:
         if (!in->rehearsing)
-            in->launch(in->launch_context, step, in->program, slots);
+            in->launch(in->launch_context, step, slots);
         break;
     case OP_BARRIER: break; // Points run one after another.
     default: assert(!"an op of threads outside a launch");

@@ -16,7 +16,7 @@ typedef struct {
     /* 0 if what happened `then` is ordered before now. Else more, the wider the barrier that would have ordered it. */
     int (*separation)(const void *context, Moment then);
     /* A noun phrase for whoever acted at that moment, which may be now. */
-    const char *(*describe)(const void *context, Moment moment, Arena *arena);
+    const char *(*describe)(const void *context, Moment moment);
     const void *context;
 } Order;
 
@@ -39,7 +39,7 @@ void run_start(Run *run, const Function *fn, const Argument *arguments, const Ru
 Outcome run_finish(Run *run);
 
 /* Executes a `launch`, whose operand and captures are in the host's slots. */
-typedef void LaunchHook(void *context, const Step *step, const Program *host, const Bits *host_slots);
+typedef void LaunchHook(void *context, const Step *step, const Bits *host_slots);
 /* Runs the function's body. Only thread IR needs a hook. */
 void run_function(Run *run, LaunchHook *launch, void *context);
 

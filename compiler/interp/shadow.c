@@ -41,9 +41,7 @@ static inline int separation(const Visit *v, Plane plane) {
     return then < v->array->shadow.born ? 0 : order->separation(order->context, then);
 }
 
-static const char *who(const Visit *v, Moment moment) {
-    return v->run->order.describe(v->run->order.context, moment, &v->run->arena);
-}
+static const char *who(const Visit *v, Moment moment) { return v->run->order.describe(v->run->order.context, moment); }
 
 static const char *element(const Visit *v) { return array_element_name(v->array, v->offset, &v->run->arena); }
 

@@ -1,0 +1,115 @@
+/* What a thread does on its own. */
+#include "codegen/sim/cluster.h"
+
+#include <assert.h>
+#include <inttypes.h>
+
+/* The elements that an access touches. */
+typedef struct {
+    Array *array; // NULL if it touches none.
+    int64_t offset;
+} Place;
+
+static Place locate(Cluster *c, const Thread *thread, const Step *step, int count, int block) {
+    Array *array = c->run->arrays[step->array];
+    int64_t offset = (int64_t)thread->slots[step->c], bytes = (int64_t)count * array->element_bytes;
+    if (!array_holds(array, offset, count)) {
+        run_hazard(c->run, HAZARD_OUT_OF_BOUNDS, step->op,
+                   "%s touches %d element%s at offset %" PRId64 " of %s, which spans %" PRId64,
+                   cluster_thread_name(c, thread), count, count == 1 ? "" : "s", offset, array_name(array),
+                   array->extent);
+        return (Place){0};
+    }
+    // Each copy of an on-chip array is taken to be aligned as its first is.
+    if ((uintptr_t)array_address(array, offset) & (uintptr_t)(bytes - 1)) {
+        run_hazard(c->run, HAZARD_MISALIGNED, step->op,
+                   "%s makes an access of %" PRId64 " bytes to %s, whose address is not a multiple of that",
+                   cluster_thread_name(c, thread), bytes, array_element_name(array, offset, &c->run->arena));
+        return (Place){0};
+    }
+    if (array->space == SPACE_DEVICE) {
+        c->stats->global_read_bytes += step->kind == OP_WRITE ? 0 : bytes;
+        c->stats->global_write_bytes += step->kind == OP_READ ? 0 : bytes;
+        return (Place){array, offset};
+    }
+    return (Place){array, offset + array->extent * (array->space == SPACE_SHARED ? block : thread->index)};
+}
+
+static Place own_place(Cluster *c, const Thread *thread, const Step *step, int count) {
+    return thread->slots[step->b] ? locate(c, thread, step, count, thread->block) : (Place){0};
+}
+
+static void perform_read(Cluster *c, const Thread *thread, const Step *step) {
+    int count = step->op->results.count;
+    Place place = own_place(c, thread, step, count);
+    for (int i = 0; i < count; i++)
+        thread->slots[step->result + i] = place.array ? array_read(c->run, place.array, place.offset + i, step) : 0;
+}
+
+enum { FIRST_VALUE = 3, SEND_RANK = 4 }; // Operands of the ops that write.
+
+static void perform_write(Cluster *c, const Thread *thread, const Step *step) {
+    int count = step->op->operands.count - FIRST_VALUE;
+    Place place = own_place(c, thread, step, count);
+    for (int i = 0; place.array && i < count; i++)
+        array_write(c->run, place.array, place.offset + i, step, thread->slots[step->operands[FIRST_VALUE + i]]);
+}
+
+static void perform_update(Cluster *c, const Thread *thread, const Step *step) {
+    Place place = own_place(c, thread, step, 1);
+    Bits value = thread->slots[step->operands[FIRST_VALUE]];
+    thread->slots[step->result] = place.array ? array_update(c->run, place.array, place.offset, step, value) : 0;
+}
+
+static void perform_send(Cluster *c, const Thread *thread, const Step *step) {
+    if (!thread->slots[step->b])
+        return;
+    int rank = (int)thread->slots[step->operands[SEND_RANK]];
+    bool exists = rank >= 0 && rank < c->launch.cluster;
+    if (!exists || (rank != thread->block && !c->warps[thread->warp].knows_started)) {
+        run_hazard(c->run, HAZARD_OUT_OF_BOUNDS, step->op, "%s sends to rank %d of its cluster, which %s",
+                   cluster_thread_name(c, thread), rank, exists ? "may not have started" : "does not exist");
+        return;
+    }
+    if (rank != thread->block)
+        c->unsettled_send = step;
+    Place place = locate(c, thread, step, 1, rank);
+    if (place.array)
+        array_write(c->run, place.array, place.offset, step, thread->slots[step->operands[FIRST_VALUE]]);
+}
+
+/* False, with nothing done, if the step needs other threads. */
+static inline bool perform_alone(Cluster *c, const Thread *thread, const Step *step) {
+    Bits *slots = thread->slots;
+    switch ((OpKind)step->kind) {
+    case OP_READ: perform_read(c, thread, step); break;
+    case OP_WRITE: perform_write(c, thread, step); break;
+    case OP_UPDATE: perform_update(c, thread, step); break;
+    case OP_SEND: perform_send(c, thread, step); break;
+    case OP_THREAD_ID: slots[step->result] = (Bits)(thread - c->blocks[thread->block].threads); break;
+    case OP_BLOCK_ID: slots[step->result] = (Bits)c->index; break;
+    case OP_CLUSTER_RANK: slots[step->result] = (Bits)thread->block; break;
+    case OP_FAULTED: slots[step->result] = c->run->faulted; break;
+    case OP_PRINT: run_print(c->run, step, slots); break;
+    case OP_SCRATCH: break; // Declared for all threads as the launch begins.
+    case OP_CHECK:
+        if (!slots[step->a])
+            run_fault(c->run, step->op);
+        break;
+    default: assert(op_has(step->op, COLLECTIVE)); return false;
+    }
+    return true;
+}
+
+void thread_run(Cluster *c, Thread *thread) {
+    c->run->order.now = (Moment)c->clock << THREAD_BITS | (Moment)thread->index;
+    c->running = thread;
+    const Step *step = thread->step;
+    while (!c->run->stopped) {
+        step = program_execute(step, thread->slots, LOOPS_GO_ON);
+        if (step->code == STEP_END || !perform_alone(c, thread, step))
+            break;
+        step++;
+    }
+    thread->step = step;
+}
