@@ -1,0 +1,56 @@
+# LLVM 22, linked statically and only in the parts that Kiln calls, so that the installed compiler stands alone.
+set(llvm_advice "On Debian or Ubuntu, install llvm-22-dev; elsewhere, pass -DLLVM_CONFIG=/path/to/llvm-config.")
+find_program(LLVM_CONFIG NAMES llvm-config-22 llvm-config DOC "The llvm-config of LLVM 22")
+if(NOT LLVM_CONFIG)
+  message(FATAL_ERROR "Kiln needs LLVM 22, and found neither llvm-config-22 nor llvm-config. ${llvm_advice}")
+endif()
+
+function(ask_llvm variable)
+  execute_process(COMMAND ${LLVM_CONFIG} ${ARGN} RESULT_VARIABLE failed OUTPUT_VARIABLE answer ERROR_VARIABLE problem
+                  OUTPUT_STRIP_TRAILING_WHITESPACE)
+  if(failed)
+    unset(LLVM_CONFIG CACHE)
+    message(FATAL_ERROR "Kiln needs LLVM 22's static libraries, but llvm-config failed: ${problem} ${llvm_advice}")
+  endif()
+  set(${variable} ${answer} PARENT_SCOPE)
+endfunction()
+
+ask_llvm(llvm_version --version)
+ask_llvm(llvm_include --includedir)
+if(NOT llvm_version MATCHES "^22\\." OR NOT EXISTS ${llvm_include}/llvm-c/Core.h)
+  set(found "${LLVM_CONFIG} is version ${llvm_version}")
+  unset(LLVM_CONFIG CACHE)
+  message(FATAL_ERROR "Kiln needs LLVM 22 with its headers; ${found}. ${llvm_advice}")
+endif()
+
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64|amd64)$")
+  set(llvm_host x86codegen)
+elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "^(aarch64|arm64)$")
+  set(llvm_host aarch64codegen)
+else()
+  message(FATAL_ERROR "Kiln runs on x86-64 and AArch64, not on ${CMAKE_SYSTEM_PROCESSOR}.")
+endif()
+ask_llvm(llvm_libraries --link-static --libfiles nvptx ${llvm_host} passes)
+separate_arguments(llvm_libraries UNIX_COMMAND "${llvm_libraries}")
+
+find_library(ZLIB_ARCHIVE NAMES libz.a z)
+find_library(ZSTD_ARCHIVE NAMES libzstd.a zstd)
+if(NOT ZLIB_ARCHIVE OR NOT ZSTD_ARCHIVE)
+  message(FATAL_ERROR "LLVM needs zlib and zstd. On Debian or Ubuntu, install zlib1g-dev and libzstd-dev.")
+endif()
+
+# Naming C++ as the archives' language makes CMake link whatever uses them with the C++ driver.
+find_package(Threads REQUIRED)
+list(POP_FRONT llvm_libraries llvm_first_library)
+add_library(kiln_llvm STATIC IMPORTED GLOBAL)
+set_target_properties(kiln_llvm PROPERTIES IMPORTED_LOCATION ${llvm_first_library}
+                                           IMPORTED_LINK_INTERFACE_LANGUAGES CXX)
+target_link_libraries(kiln_llvm INTERFACE ${llvm_libraries} ${ZLIB_ARCHIVE} ${ZSTD_ARCHIVE} Threads::Threads
+                                          ${CMAKE_DL_LIBS})
+if(APPLE)
+  target_link_options(kiln_llvm INTERFACE LINKER:-dead_strip)
+else()
+  target_link_options(kiln_llvm INTERFACE LINKER:--gc-sections -static-libstdc++ -static-libgcc)
+endif()
+target_include_directories(kiln_compiler SYSTEM PRIVATE ${llvm_include})
+target_link_libraries(kiln_compiler PUBLIC kiln_llvm)

@@ -1,0 +1,41 @@
+/* The ops that PTX spells in its own way. */
+#pragma once
+
+#include "codegen/ptx/asm.h"
+
+enum { PTX_GLOBAL_SPACE = 1, PTX_SHARED_SPACE = 3 }; // As LLVM numbers them.
+
+// ---- words.c: values travel in 32-bit registers, the first in the lowest bits.
+
+enum { WORD_BYTES = 4, MAX_WORDS = 4 };
+
+typedef struct {
+    LLVMValueRef items[MAX_WORDS];
+    int count;
+} Words;
+
+/* Of `count` operands of one type, from the operand `first` on. */
+Words ptx_pack(Emitter *e, const Op *op, int first, int count);
+/* Defines the op's results, which have one type. */
+void ptx_unpack(Emitter *e, const Op *op, const LLVMValueRef *words);
+
+// ---- access.c: device and shared memory.
+
+/* The address of an element is `base` plus a constant. Shared memory has 32-bit addresses. */
+typedef struct {
+    LLVMValueRef base;
+    int64_t bytes;
+} Address;
+
+Address ptx_address(Emitter *e, const Value *array, const Value *offset);
+/* The operand `[base+bytes]`. */
+const char *ptx_address_operand(Asm *a, Address address);
+void ptx_shared_scratch(Emitter *e, const Op *op);
+void ptx_read(Emitter *e, const Op *op);
+void ptx_write(Emitter *e, const Op *op);
+void ptx_send(Emitter *e, const Op *op);
+
+// ---- collective.c
+
+void ptx_shuffle(Emitter *e, const Op *op);
+void ptx_barrier(Emitter *e, const Op *op);

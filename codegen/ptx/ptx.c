@@ -1,0 +1,162 @@
+#include "codegen/ptx/ptx.h"
+
+#include "codegen/ptx/instructions.h"
+#include "compiler/ir/memory.h"
+
+#include <assert.h>
+#include <string.h>
+
+enum {
+    SLOT_BYTES = 8,
+    MAX_SLOTS = 4096 / SLOT_BYTES, // A kernel's parameters take 4 KiB at most.
+    MAX_VPRINTF_ARGS = 32,         // CUDA C++ Programming Guide, "Formatted Output".
+    BLOCK_ID_BITS = 62,
+};
+
+/* Each has the oldest PTX version with all that is emitted for it, so that old drivers take it. */
+static const MachineName machines[] = {
+    {"nvptx64-nvidia-cuda", "sm_90a", "+ptx80"},
+    {"nvptx64-nvidia-cuda", "sm_80", "+ptx74"},
+};
+
+/* Thread IR is already optimised, and ptxas optimises again. These only tidy up after the emitter. */
+static const char passes[] = "function(sroa,early-cse,instcombine<no-verify-fixpoint>,simplifycfg)";
+
+static LLVMValueRef special_register(Emitter *e, const char *name) {
+    return ll_intrinsic(e, arena_printf(&e->unit->arena, "llvm.nvvm.read.ptx.sreg.%s", name), NULL, 0);
+}
+
+/* Tells LLVM that an i32 from a call or an i64 from a load is below a limit, which spares sign handling. */
+static LLVMValueRef bounded(Emitter *e, LLVMValueRef x, int64_t limit) {
+    LLVMContextRef context = e->unit->context;
+    LLVMMetadataRef range[] = {LLVMValueAsMetadata(ll_int_like(x, 0)), LLVMValueAsMetadata(ll_int_like(x, limit))};
+    LLVMSetMetadata(x, LLVMGetMDKindIDInContext(context, "range", strlen("range")),
+                    LLVMMetadataAsValue(context, LLVMMDNodeInContext2(context, range, 2)));
+    return x;
+}
+
+static LLVMValueRef cluster_rank(Emitter *e) {
+    int size = e->launch->cluster;
+    return size == 1 ? ll_i32(e, 0) : bounded(e, special_register(e, "cluster.ctarank"), size);
+}
+
+static LLVMValueRef block_id(Emitter *e) {
+    LLVMValueRef index = special_register(e, e->launch->cluster == 1 ? "ctaid.x" : "clusterid.x");
+    LLVMValueRef first = bounded(e, emit_slot(e, SLOT_FIRST_BLOCK, ll_int_type(e, 64)), (int64_t)1 << BLOCK_ID_BITS);
+    return ll_binary(e, LLVMAdd, first, ll_resize(e, index, 64));
+}
+
+static bool emit_approximation(Emitter *e, const Op *op, const char *intrinsic) {
+    if (!op_has_attr(op, ATTR_APPROX) || op_result(op, 0)->type != TYPE_F32)
+        return false;
+    LLVMValueRef args[] = {emit_operand(e, op, 0), emit_operand(e, op, op->operands.count - 1)};
+    define(e, op_result(op, 0), ll_intrinsic(e, intrinsic, args, op->operands.count));
+    return true;
+}
+
+static bool emit_op(Emitter *e, const Op *op) {
+    const Value *array = op->kind == OP_SCRATCH ? op_result(op, 0) : op_has(op, ACCESS) ? access_array(op) : NULL;
+    if (array && array_space(array) == SPACE_LOCAL)
+        return false;
+    switch (op->kind) {
+    case OP_DIV: return emit_approximation(e, op, "llvm.nvvm.div.full");
+    case OP_EXP2: return emit_approximation(e, op, "llvm.nvvm.ex2.approx.ftz");
+    case OP_LOG2: return emit_approximation(e, op, "llvm.nvvm.lg2.approx.ftz.f");
+    case OP_RSQRT: return emit_approximation(e, op, "llvm.nvvm.rsqrt.approx.ftz.f");
+    case OP_THREAD_ID: define(e, op_result(op, 0), bounded(e, special_register(e, "tid.x"), e->launch->threads)); break;
+    case OP_CLUSTER_RANK: define(e, op_result(op, 0), cluster_rank(e)); break;
+    case OP_SCRATCH: ptx_shared_scratch(e, op); break;
+    case OP_READ: ptx_read(e, op); break;
+    case OP_WRITE: ptx_write(e, op); break;
+    case OP_SEND: ptx_send(e, op); break;
+    case OP_SHUFFLE:
+    case OP_SHUFFLE_XOR: ptx_shuffle(e, op); break;
+    case OP_BARRIER: ptx_barrier(e, op); break;
+    default: return false;
+    }
+    return true;
+}
+
+/* vprintf takes its arguments in a buffer. Each of ours has 8 bytes. */
+static void call_printf(Emitter *e, const char *format, const LLVMValueRef *args, int count) {
+    LLVMTypeRef cell = ll_int_type(e, 64), pointer = ll_pointer_type(e, 0);
+    LLVMValueRef buffer = count ? ll_alloca(e, LLVMArrayType2(cell, (uint64_t)count)) : LLVMConstNull(pointer);
+    for (int i = 0; i < count; i++)
+        LLVMBuildStore(e->builder, args[i],
+                       LLVMBuildGEP2(e->builder, cell, buffer, (LLVMValueRef[]){ll_i32(e, i)}, 1, ""));
+    LLVMTypeRef type = LLVMFunctionType(ll_int_type(e, 32), (LLVMTypeRef[]){pointer, pointer}, 2, false);
+    ll_call_external(e, "vprintf", type, (LLVMValueRef[]){ll_string(e, format), buffer}, 2);
+}
+
+static const Dialect dialect = {
+    .emit_op = emit_op,
+    .call_printf = call_printf,
+    .max_printf_args = MAX_VPRINTF_ARGS,
+    .device_space = PTX_GLOBAL_SPACE,
+    .atomic_scope = "device",
+    .has_bfloat = true,
+};
+
+static void add_directive(Unit *unit, LLVMValueRef entry, const char *name, int64_t number) {
+    const char *text = arena_printf(&unit->arena, "%d", (int)number);
+    LLVMAddAttributeAtIndex(
+        entry, LLVMAttributeFunctionIndex,
+        LLVMCreateStringAttribute(unit->context, name, (unsigned)strlen(name), text, (unsigned)strlen(text)));
+}
+
+static LLVMValueRef add_entry(Unit *unit, const Launch *launch, const char *symbol) {
+    LLVMTypeRef pointer = LLVMPointerTypeInContext(unit->context, 0);
+    LLVMValueRef entry = LLVMAddFunction(unit->module, symbol,
+                                         LLVMFunctionType(LLVMVoidTypeInContext(unit->context), &pointer, 1, false));
+    LLVMSetFunctionCallConv(entry, LLVMPTXKernelCallConv);
+    LLVMAddAttributeAtIndex(entry, LLVMAttributeFunctionIndex, ll_attribute(unit, "convergent", 0));
+
+    LLVMTypeRef slots = LLVMArrayType2(ll_type(unit, TYPE_U64), NUM_HEADER_SLOTS + (uint64_t)launch->captures.count);
+    unsigned by_value = LLVMGetEnumAttributeKindForName("byval", strlen("byval"));
+    LLVMAddAttributeAtIndex(entry, 1, LLVMCreateTypeAttribute(unit->context, by_value, slots));
+    LLVMAddAttributeAtIndex(entry, 1, ll_attribute(unit, "align", SLOT_BYTES));
+
+    add_directive(unit, entry, "nvvm.reqntid", launch->threads);
+    if (op_has_attr(launch->op, ATTR_RESIDENT))
+        add_directive(unit, entry, "nvvm.minctasm", op_attr(launch->op, ATTR_RESIDENT, 1));
+    if (launch->cluster > 1)
+        add_directive(unit, entry, "nvvm.cluster_dim", launch->cluster);
+    return entry;
+}
+
+static bool check_limits(const Launch *launch, const Target *target, Diagnostics *diags) {
+    Span span = launch->op->span;
+    if (NUM_HEADER_SLOTS + launch->captures.count > MAX_SLOTS)
+        diag_error(diags, span,
+                   "this grid uses %d arrays, sizes and scalars from outside it, but a GPU takes %d at most",
+                   launch->captures.count, MAX_SLOTS - NUM_HEADER_SLOTS);
+    else if (launch->cluster > target->max_cluster || launch->threads > target->max_threads)
+        diag_error(diags, span, "%s cannot run clusters of %d blocks of %d threads", target->name, launch->cluster,
+                   launch->threads);
+    else
+        return true;
+    return false;
+}
+
+static const MachineName *machine_of(const Target *target) {
+    for (int i = 0; i < COUNT_OF(machines); i++)
+        if (strcmp(machines[i].cpu, target->name) == 0)
+            return &machines[i];
+    assert(!"not a GPU");
+    return NULL;
+}
+
+bool ptx_emit(Backend *backend, const Launch *launch, const Target *target, const char *symbol, Form form, Text *out,
+              Diagnostics *diags) {
+    if (!check_limits(launch, target, diags))
+        return false;
+    Unit unit;
+    unit_open(&unit, backend, machine_of(target), diags);
+    Emitter e = emitter_begin(&unit, &dialect, launch, add_entry(&unit, launch, symbol));
+    for (int i = 0; i < launch->captures.count; i++)
+        define(&e, launch->captures.items[i], emit_capture(&e, i));
+    e.block_id = block_id(&e);
+    emit_region(&e, op_region(launch->op, 0));
+    emit_return(&e);
+    return unit_close(&unit, passes, form, LLVMAssemblyFile, out);
+}
