@@ -140,8 +140,14 @@ static const Group *group_of(const Cluster *c, const Thread *thread, Scope scope
 static void report_stuck(Cluster *c, const Thread *thread) {
     const Step *step = thread->step;
     const Thread *absent = straggler(group_of(c, thread, scope_of(step)), step);
+    const Warp *warp = &c->warps[thread->warp];
+    if (!absent && warp->arrivals == warp->waits) {
+        run_hazard(c->run, HAZARD_DIVERGENCE, step->op, "%s waits at the cluster's barrier without having arrived",
+                   cluster_thread_name(c, thread));
+        return;
+    }
     if (!absent)
-        absent = awaited(c, &c->warps[thread->warp])->group.threads;
+        absent = awaited(c, warp)->group.threads;
     const char *other = cluster_thread_name(c, absent);
     bool ended = absent->step->code == STEP_END;
     if (run_hazard(c->run, HAZARD_DIVERGENCE, step->op, "divergent %s: %s waits here for %s, which %s",
