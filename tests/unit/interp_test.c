@@ -56,13 +56,13 @@ static const Case values[] = {
                 yield %s1, %n1; };
             print true, %s, %n text="%v %v"; };)},
     {"0.0; ok", IR(grid %p in 0..1 { %v: f32 = load %x[1000] if false; print true, %v text="%v"; };)},
-    {"fault at 3: no", IR( // Neither loop would end, and the second grid never starts.
+    {"fault: no", IR( // Neither loop would end, and the second grid never starts.
         grid %p in 0..1000000000000 {
             while {
                 check false text="no";
                 yield true; }; };
         grid %q in 0..1 { print true text="late"; };)},
-    {"refused at 4: too few", IR( // Before the grid above it runs.
+    {"refused: too few", IR( // Before the grid above it runs.
         grid %p in 0..1 {
             print true text="early"; };
         %enough: bool = lt 3, %N;
@@ -167,7 +167,7 @@ static const Case hazards[] = {
         grid %p in 0..1 {
             %ready: u64 = semaphore 1;
             dma %x, true, %y, %ready, 0, 62, 0, %N from_axes=1 to_axes=1; };)},
-    {"fault at 3: no", IR( // It outranks the earlier hazard.
+    {"fault: no", IR( // It outranks the earlier hazard.
         grid %p in 0..1 {
             %v: f32 = load %y[0];
             check false text="no"; };)},

@@ -6,13 +6,14 @@
 #include "tests/unit/fixture.h"
 
 #include <stdalign.h>
+#include <string.h>
 
 typedef struct {
     const char *expected; // The printed lines, then what went wrong and on which line, in the form of `summary`.
     const char *body;     // It may use %N = 3, %x = [0, 1, … 63], and 64 zeros in the `out` array %y.
 } Case;
 
-/* IR text in which a line ends at each `;` and after each `{`. */
+/* IR text in which a line ends at each `;` and after each `{`, unless a `}` follows. */
 #define IR(...) #__VA_ARGS__
 
 enum { ELEMENTS = 64 };
@@ -30,7 +31,7 @@ static inline const Function *read_kernel(const char *stage, const char *head, c
     Text text = {.arena = &arena};
     for (const char *c = arena_printf(&arena, "kernel k stage=%s {%s%s}", stage, head, body); *c; c++) {
         text_append(&text, c, *c != ';');
-        text_append(&text, "\n", *c == ';' || *c == '{');
+        text_append(&text, "\n", (*c == ';' || *c == '{') && strncmp(c + 1, " }", 2) != 0);
     }
     Source *source = source_from_text(&arena, "case.kir", text.chars, text.length);
     ck_assert_msg(ir_read_module(module, source), "%s", messages());
@@ -50,8 +51,10 @@ static inline void collect_line(void *text, const char *line) { text_printf(text
 static inline const char *summary(Text *printed, Outcome outcome) {
     static const char *const kinds[] = {"ok", "refused", "fault", "hazard"};
     text_puts(printed, kinds[outcome.kind]);
-    if (outcome.kind != OUTCOME_OK)
-        text_printf(printed, " at %d: %s", outcome.span.line - LINES_BEFORE_BODY, outcome.message);
+    if (outcome.span.source) // A `check` or a `require` has only the place that its text gives it.
+        text_printf(printed, " at %d", outcome.span.line - LINES_BEFORE_BODY);
+    if (outcome.message)
+        text_printf(printed, ": %s", outcome.message);
     if (outcome.note)
         text_printf(printed, " | %d: %s", outcome.other_span.line - LINES_BEFORE_BODY, outcome.note);
     return text_string(printed);

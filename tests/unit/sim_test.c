@@ -3,27 +3,28 @@
 #include "tests/unit/running.h"
 
 // clang-format off
-/* Thread t writes s[t], meets the others at line 7, and reads s[t ^ MASK]. Thread 1 prints what it read. */
-#define EXCHANGE(mask, meeting) IR(                                                                                    \
+/* Thread t writes s[t], meets the others at line 7, and reads s[t ^ mask]. Thread 1 prints what it read. */
+#define EXCHANGE(mask, ...) IR(                                                                                        \
     launch 2 threads=64 {                                                                                              \
         %s: i32 = scratch 64 space=shared;                                                                             \
         %t: i32 = thread_id;                                                                                           \
         %u: i32 = xor %t, i32(mask);                                                                                   \
         %one: bool = eq %t, i32(1);                                                                                    \
         write %s[%t] = %t;                                                                                             \
-        meeting;                                                                                                       \
+        __VA_ARGS__;                                                                                                   \
         %v: i32 = read %s[%u];                                                                                         \
         print %one, %v text="%v"; };)
 
-/* Each of two blocks sends its rank to the other, at line 7 if BEFORE is two lines. */
-#define SEND(before, after) IR(                                                                                        \
+/* Each of two blocks sends its rank to the other, at line 8 if `before` is two lines. */
+#define SEND(before, ...) IR(                                                                                          \
     launch 1 threads=1 cluster=2 {                                                                                     \
         %s: i32 = scratch 1 space=shared;                                                                              \
         %r: i32 = cluster_rank;                                                                                        \
         %other: i32 = xor %r, i32(1);                                                                                  \
+        %always: bool = ne %r, %other;                                                                                 \
         before;                                                                                                        \
         send %s[0] = %r, %other;                                                                                       \
-        after; };)
+        __VA_ARGS__; };)
 
 #define START barrier scope=cluster phase=arrive; barrier scope=cluster phase=wait
 
@@ -98,7 +99,7 @@ static const Case cases[] = {
      IR(%w: f32 = scratch %N space=device; launch 1 threads=1 { write %w[2] = 1.0, 2.0; };)},
     {"hazard at 3: thread 0 of block 0 touches 1 element at offset -1 of x, which spans 64", // A fault is no excuse.
      IR(launch 1 threads=1 { check false text="no"; %v: f32 = read %x[i32(-1)]; };)},
-    {"fault at 3: no", IR(
+    {"fault: no", IR(
         launch 2 threads=32 {
             while {
                 check false text="no";
@@ -118,26 +119,25 @@ static const Case cases[] = {
             %low: bool = lt %t, i32(32);
             if %low { barrier scope=warp; } else { %v: i32 = shuffle %t, i32(0); }; };)},
     {"hazard at 5: divergent shuffle: thread 0 of block 0 waits here for thread 16 of block 0, which never comes"
-     " | 7: thread 16 of block 0 waits here", IR(
+     " | 6: thread 16 of block 0 waits here", IR(
         launch 1 threads=32 {
             %t: i32 = thread_id;
             %low: bool = lt %t, i32(16);
             if %low {
-                %u: i32 = shuffle %t, i32(0);
-            } else {
+                %u: i32 = shuffle %t, i32(0); } else {
                 %v: i32 = shuffle %t, i32(0); }; };)},
     {"hazard at 2: divergent shuffle: thread 0 of block 0 reads lane 16, which its warp lacks",
      IR(launch 1 threads=16 { %v: f32 = shuffle_xor 1.0, i32(16); };)},
     {"hazard at 2: thread 0 of block 0 waits at the cluster's barrier without having arrived",
      IR(launch 1 threads=32 cluster=2 { barrier scope=cluster phase=wait; };)},
 
-    {"1; 0; ok", SEND(START, barrier scope=cluster; %v: i32 = read %s[0]; print true, %v text="%v")},
-    {"hazard at 7: thread 0 of block 0 sends to rank 1 of its cluster, which may not have started",
+    {"1; 0; ok", SEND(START, barrier scope=cluster; %v: i32 = read %s[0]; print %always, %v text="%v")},
+    {"hazard at 8: thread 0 of block 0 sends to rank 1 of its cluster, which may not have started",
      SEND(barrier scope=cluster phase=arrive; barrier scope=block, barrier scope=cluster)},
-    {"hazard at 7: no cluster barrier follows this send, so the block that receives it may already have ended",
+    {"hazard at 8: no cluster barrier follows this send, so the block that receives it may already have ended",
      SEND(START, barrier scope=block)},
-    {"hazard at 10: race on s[0]: thread 0 of block 0 reads it and thread 0 of block 1 writes it, in no fixed order"
-     " | 7: thread 0 of block 1 writes it here", SEND(START, START; %v: i32 = read %s[0]; barrier scope=cluster)},
+    {"hazard at 11: race on s[0]: thread 0 of block 0 reads it and thread 0 of block 1 writes it, in no fixed order"
+     " | 8: thread 0 of block 1 writes it here", SEND(START, START; %v: i32 = read %s[0]; barrier scope=cluster)},
 
     {"hazard at 1: the launch has 2048 threads a block, but the target takes 1 to 1024", IR(launch 1 threads=2048 { };)},
     {"hazard at 1: the launch has 240000 bytes of shared memory a block, but the target takes 0 to 232448",
