@@ -146,9 +146,10 @@ static void launch(void *context, const Step *step, const Bits *host_slots) {
 
 Outcome simulate(const Function *fn, const Target *target, const Argument *arguments, const RunOptions *options,
                  SimStats *stats, Arena *arena) {
-    assert(fn->stage == STAGE_THREAD);
-    Simulator sim = {.target = target, .stats = stats, .kernels = {.arena = &sim.run.arena}};
     *stats = (SimStats){0};
+    if (fn->stage != STAGE_THREAD)
+        return (Outcome){.kind = OUTCOME_REFUSED, .span = fn->span, .message = "the simulator runs only thread IR"};
+    Simulator sim = {.target = target, .stats = stats, .kernels = {.arena = &sim.run.arena}};
     run_start(&sim.run, fn, arguments, options, arena);
     sim.run.options.checking = true;
     sim.run.options.processors = target->processors;

@@ -4,6 +4,7 @@
 #include "compiler/ir/memory.h"
 #include "support/numbers.h"
 
+#include <assert.h>
 #include <inttypes.h>
 
 const char *array_name(const Array *array) { return array->value->name ? array->value->name : "scratch"; }
@@ -21,6 +22,7 @@ const char *array_element_name(const Array *array, int64_t offset, Arena *arena)
 
 /* Sets the strides and the range of offsets of an array that has elements. False if a count of bytes overflows. */
 static bool lay_out(Array *array, const Bits *strides) {
+    assert(array->rank >= 1 && array->rank <= MAX_RANK);
     int64_t elements = 1, highest = 0, bytes;
     for (int axis = array->rank - 1; axis >= 0; axis--) {
         int64_t stride = array->strided ? (int64_t)strides[axis] : elements, reach;

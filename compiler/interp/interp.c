@@ -135,7 +135,7 @@ static inline void perform_effect(Interpreter *in, const Step *step) {
     case OP_IS_ALIGNED: slots[step->result] = is_aligned(in, step); break;
     case OP_PROCESSORS: slots[step->result] = (Bits)max_i64(run->options.processors, 1); break;
     case OP_LAUNCH:
-        if (!in->rehearsing)
+        if (!in->rehearsing && in->launch)
             in->launch(in->launch_context, step, slots);
         break;
     case OP_BARRIER: break; // Points run one after another.
@@ -152,6 +152,7 @@ static const Step *perform_points(Interpreter *in, const Step *step) {
         Moment now = ++run->order.now;
         VEC_PUSH(&run->arena, &in->nest, (Points){now, now});
     } else if (step->code == STEP_END_POINT) {
+        assert(in->nest.count > 0);
         if (in->flights.count)
             transfers_end_point(run, &in->flights, in->nest.count);
         in->nest.items[in->nest.count - 1].point_start = ++run->order.now;
@@ -192,7 +193,8 @@ void run_function(Run *run, LaunchHook *launch, void *context) {
 }
 
 Outcome interpret(const Function *fn, const Argument *arguments, const RunOptions *options, Arena *arena) {
-    assert(fn->stage != STAGE_THREAD);
+    if (fn->stage == STAGE_THREAD)
+        return (Outcome){.kind = OUTCOME_REFUSED, .span = fn->span, .message = "the interpreter cannot run thread IR"};
     Run run;
     run_start(&run, fn, arguments, options, arena);
     run_function(&run, NULL, NULL);

@@ -39,8 +39,9 @@ typedef enum {
 
 static inline bool hazard_stops(Hazard hazard) { return hazard >= HAZARD_OUT_OF_BOUNDS; }
 
-/* The first thing that went wrong, among the gravest. A fault outranks a hazard that lets the run go on, which may be
- * its mere consequence. A hazard that stops the run outranks a fault, which is no excuse for it. */
+/* The first thing that went wrong, among the gravest. Least grave is an unwritten read, which a race may cause; then a
+ * race or an early use, which a fault may cause; then a fault; then a hazard that stops the run, which nothing excuses.
+ */
 typedef struct {
     OutcomeKind kind;
     Hazard hazard;

@@ -45,7 +45,7 @@ void run_refuse(Run *run, const Op *op, const char *format, ...) {
 }
 
 bool run_hazard(Run *run, Hazard hazard, const Op *op, const char *format, ...) {
-    if (run->stopped || (run->outcome.kind != OUTCOME_OK && !hazard_stops(hazard)))
+    if (run->stopped || !(run->options.checking || hazard_stops(hazard)))
         return false;
     va_list args;
     va_start(args, format);
@@ -54,7 +54,8 @@ bool run_hazard(Run *run, Hazard hazard, const Op *op, const char *format, ...) 
                              .span = op->span,
                              .message = arena_vprintf(run->caller_arena, format, args)};
     va_end(args);
-    run->options.checking = false;
+    // An element may be unwritten only because its writer, in a race, happens to come later.
+    run->options.checking = hazard == HAZARD_UNWRITTEN;
     run->stopped = hazard_stops(hazard);
     return true;
 }

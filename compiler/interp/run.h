@@ -23,7 +23,7 @@ typedef struct {
 typedef struct {
     const Function *fn;
     const Argument *arguments;
-    RunOptions options; // `checking` ends at the first thing that goes wrong.
+    RunOptions options; // `checking` ends once nothing that it finds could become the outcome.
     Arena arena;        // Lives as long as the run.
     Arena *caller_arena;
     Array **arrays;         // By value id, once declared.

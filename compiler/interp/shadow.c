@@ -74,7 +74,7 @@ static inline void check_transfer(const Visit *v, Plane plane) {
 
 static void check_written(const Visit *v) {
     const Shadow *shadow = &v->array->shadow;
-    if (!shadow->starts_unwritten || recall(v, PLANE_WRITE).moment >= shadow->born)
+    if (!shadow->starts_unwritten || recall(v, PLANE_WRITE).moment >= shadow->born || v->run->outcome.hazard)
         return;
     if (run_hazard(v->run, HAZARD_UNWRITTEN, v->step->op, "%s %s %s, which nothing has written",
                    who(v, v->run->order.now), verbs[v->touch], element(v)))

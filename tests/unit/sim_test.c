@@ -33,8 +33,8 @@ static const Case cases[] = {
     {"3; 3; ok", EXCHANGE(2, barrier scope=warp)},
     {"3; 3; hazard at 8: race on s[2]: thread 0 of block 0 reads it and thread 2 of block 0 writes it, in no fixed order"
      " | 6: thread 2 of block 0 writes it here", EXCHANGE(2, %w: i32 = shuffle_xor %t, i32(2))},
-    {"0; 33; hazard at 8: thread 0 of block 0 reads s[32], which nothing has written"
-     " | 2: s is declared here, with unspecified contents", EXCHANGE(32, barrier scope=warp)},
+    {"0; 33; hazard at 6: race on s[32]: thread 32 of block 0 writes it and thread 0 of block 0 reads it, in no fixed"
+     " order | 8: thread 0 of block 0 reads it here", EXCHANGE(32, barrier scope=warp)},
     {"hazard at 9: race on s[0]: thread 0 of block 0 writes it and thread 31 of block 0 reads it, in no fixed order"
      " | 7: thread 31 of block 0 reads it here", IR( // The writer is also the first reader.
         launch 1 threads=32 {
