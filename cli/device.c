@@ -1,0 +1,141 @@
+#include "cli/device.h"
+
+#include "cli/library.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+// ---- What is here
+
+struct Gpu {
+    kiln_stream *stream;
+    const Target *target;
+    const char *problem; // Why there is no target.
+};
+
+/* The runtime knows which code suits a GPU: this asks it about a function that has both kinds and does nothing. */
+static void probe(Gpu *gpu, Arena *arena) {
+    static const kiln_function both = {
+        .abi_version = KILN_ABI_VERSION, .name = "kiln", .codes = KILN_CODE_SM_80 | KILN_CODE_SM_90A};
+    kiln_code code;
+    if (kiln_open(KILN_CUDA, 0, &gpu->stream) || kiln_validate(gpu->stream, &both, NULL, &code))
+        gpu->problem = arena_printf(arena, "%s", kiln_error(gpu->stream));
+    else
+        gpu->target = code == KILN_CODE_SM_90A ? &target_sm_90a : &target_sm_80;
+}
+
+const Target *device_gpu(Job *job) {
+    if (!job->gpu) {
+        job->gpu = ARENA_NEW(job->arena, Gpu);
+        probe(job->gpu, job->arena);
+    }
+    return job->gpu->target;
+}
+
+bool device_require_gpu(Job *job) {
+    return device_gpu(job) || job_fail(job, "%s; `--target cpu` and `--target sim` need no GPU", job->gpu->problem);
+}
+
+void device_close(Job *job) {
+    if (job->gpu)
+        kiln_close(job->gpu->stream);
+}
+
+Engine device_chosen_engine(Job *job) {
+    if (job->options.engines)
+        return (Engine)__builtin_ctz(job->options.engines);
+    return device_gpu(job) ? ENGINE_CUDA : ENGINE_CPU;
+}
+
+const Target *device_target(Job *job, Engine engine) {
+    if (engine == ENGINE_INTERP || engine == ENGINE_CPU)
+        return engine == ENGINE_CPU ? &target_cpu : NULL;
+    const Target *target = job->options.arch ? job->options.arch : device_gpu(job);
+    return target ? target : &target_sm_90a;
+}
+
+const Target *device_chosen_target(Job *job) {
+    return device_target(job, job->options.engines ? device_chosen_engine(job) : ENGINE_CUDA);
+}
+
+// ---- Calls
+
+bool device_check(const DeviceCall *loaded, kiln_status status) {
+    return status == KILN_OK || job_fail(loaded->job, "%s", kiln_error(loaded->stream));
+}
+
+static bool is_on_gpu(const DeviceCall *loaded) {
+    return loaded->stream && kiln_stream_device(loaded->stream) == KILN_CUDA;
+}
+
+static void *array_address(const DeviceCall *loaded, int position) {
+    void *address;
+    memcpy((void *)&address, &loaded->arguments[position], sizeof address);
+    return address;
+}
+
+/* The CPU works on the call's own arrays. */
+static bool place_array(DeviceCall *loaded, int position) {
+    const Array *array = &loaded->call->arrays[position];
+    size_t bytes = (size_t)array_bytes(array);
+    void *memory = array->data;
+    if (is_on_gpu(loaded) && !device_check(loaded, kiln_alloc(loaded->stream, bytes, &memory)))
+        return false;
+    loaded->arguments[position] = (uintptr_t)memory;
+    return !is_on_gpu(loaded) || device_check(loaded, kiln_upload(loaded->stream, memory, array->data, bytes));
+}
+
+static bool open_stream(DeviceCall *loaded, const Target *target) {
+    if (target->device == DEVICE_CPU)
+        return device_check(loaded, kiln_open(KILN_CPU, 0, &loaded->stream));
+    if (!device_require_gpu(loaded->job))
+        return false;
+    loaded->stream = loaded->job->gpu->stream;
+    return true;
+}
+
+bool device_call_create(const Pipeline *lowered, const Call *call, DeviceCall *loaded) {
+    Job *job = lowered->job;
+    *loaded =
+        (DeviceCall){.job = job, .call = call, .arguments = ARENA_ARRAY(job->arena, uint64_t, call->params.count)};
+    if (!open_stream(loaded, lowered->target))
+        return false;
+    loaded->function = library_load(lowered);
+    if (!loaded->function)
+        return false;
+    for (int i = 0; i < call->params.count; i++)
+        if (call->params.items[i]->kind == OP_PARAM)
+            loaded->arguments[i] = call->scalars[i];
+        else if (!place_array(loaded, i))
+            return false;
+    job_report(job);
+    return true;
+}
+
+void device_call_destroy(DeviceCall *loaded) {
+    if (!is_on_gpu(loaded)) {
+        kiln_close(loaded->stream);
+        return;
+    }
+    for (int i = 0; i < loaded->call->params.count; i++)
+        if (loaded->call->params.items[i]->kind == OP_ARRAY)
+            kiln_free(loaded->stream, array_address(loaded, i));
+}
+
+static kiln_status call_and_fetch(const DeviceCall *loaded) {
+    const Call *call = loaded->call;
+    kiln_status status = loaded->function->call(loaded->stream, loaded->arguments);
+    status = status ? status : kiln_sync(loaded->stream);
+    for (int i = 0; i < call->params.count && !status && is_on_gpu(loaded); i++)
+        if (param_is_output(call->params.items[i]))
+            status = kiln_download(loaded->stream, call->arrays[i].data, array_address(loaded, i),
+                                   (size_t)array_bytes(&call->arrays[i]));
+    return status;
+}
+
+bool device_run(const Pipeline *lowered, const Call *call) {
+    DeviceCall loaded;
+    bool done = device_call_create(lowered, call, &loaded) && device_check(&loaded, call_and_fetch(&loaded));
+    device_call_destroy(&loaded);
+    return done;
+}

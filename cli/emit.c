@@ -1,0 +1,57 @@
+#include "cli/commands.h"
+#include "cli/device.h"
+#include "cli/generate.h"
+
+static bool emit_ast(Job *job, Text *out) {
+    if (ends_with(job->options.file, ".kir"))
+        return job_fail(job, "`--as ast` needs Kiln source, and `%s` is IR text", job->options.file);
+    const Source *source = job_read(job);
+    return source && front_print_ast(out, source, job->diags);
+}
+
+static bool emit_code(Job *job, const Pipeline *lowered, Text *out) {
+    Generated generated = generated_start(job, job_file_stem(job));
+    generated_add(&generated, lowered);
+    if (!generate_device_code(&generated, job->options.emit == EMIT_LLVM ? FORM_LLVM : FORM_CODE))
+        return false;
+    if (lowered->target->device == DEVICE_CPU)
+        *out = generated.object;
+    else
+        VEC_FOR(kernel, &generated.file.kernels)
+            text_printf(out, "%s%s", out->length ? "\n" : "", kernel->ptx);
+    return true;
+}
+
+static bool emit_compiled(Job *job, Text *out) {
+    if (!job_load(job))
+        return false;
+    Pipeline pipeline = pipeline_start(job, job->functions);
+    pipeline.dump = out;
+    if (!pipeline_complete(&pipeline, device_chosen_target(job)))
+        return false;
+    if (job->options.emit != EMIT_IR)
+        return emit_code(job, &pipeline, out);
+    if (out->length == 0)
+        pipeline_print(out, &pipeline);
+    return true;
+}
+
+static bool emit(Job *job) {
+    Text out = {.arena = job->arena};
+    bool done = job->options.emit == EMIT_AST ? emit_ast(job, &out) : emit_compiled(job, &out);
+    // The dumps that lead up to a failing pass are how one finds its bug.
+    if (done || job->options.after)
+        print_text(&out);
+    return done;
+}
+
+const Command command_emit = {
+    .name = "emit",
+    .bit = COMMAND_EMIT,
+    .run = emit,
+    .operands = "FILE",
+    .summary = "print the syntax tree, the IR, LLVM IR or PTX",
+    .description = "Prints one form of every kernel, for every alternative of its generics. `--as ir` shows the final\n"
+                   "IR unless `--after` names an earlier point. PTX and the GPU's LLVM IR have one module a launch.",
+    .example = "kiln emit softmax.tile --as ir --after fuse-passes -D T=f32",
+};

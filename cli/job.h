@@ -1,0 +1,34 @@
+/* One use of the command: its options, its messages, and the program that it works on. */
+#pragma once
+
+#include "cli/options.h"
+
+typedef VEC(Function *) FunctionList;
+typedef struct Gpu Gpu;
+
+struct Job {
+    Options options;
+    Arena *arena; // Lasts as long as the job.
+    Diagnostics *diags;
+    Module *module;
+    FunctionList functions; // As the file has them. Passes work on copies.
+    Gpu *gpu;               // NULL until one is looked for.
+};
+
+/* Reports an error that has no place in the source, and returns false. */
+__attribute__((format(printf, 2, 3))) bool job_fail(Job *job, const char *format, ...);
+/* Prints the messages so far. */
+void job_report(Job *job);
+
+/* NULL after an error. */
+const Source *job_read(Job *job);
+/* Fills in `functions` from the file: IR text if it is named *.kir or the command is `opt`, else Kiln source. */
+bool job_load(Job *job);
+/* The name of the file, without its folder and extension. */
+const char *job_file_stem(Job *job);
+/* The kernel that a call is meant for: the only one, or the one named like the file. NULL after an error. */
+const char *job_kernel(Job *job);
+/* The same, but where neither that rule nor any NAME=VALUE points to one, each of the file's own. */
+StringList job_kernels(Job *job);
+
+void print_text(const Text *text);

@@ -1,0 +1,202 @@
+#include "cli/pipeline.h"
+
+#include "codegen/finish/passes.h"
+#include "codegen/schedule/passes.h"
+
+#include "compiler/ir/clone.h"
+#include "compiler/ir/print.h"
+#include "compiler/ir/verify.h"
+#include "compiler/passes/passes.h"
+
+#include <string.h>
+
+bool pass_drop_checks(Function *fn);
+void select_variants(Function *fn, const Target *target, const Bits *values, const bool *known);
+
+typedef enum { PART_TARGET_FREE, PART_SCHEDULE, PART_FINISH } Part;
+typedef enum { REQUIRED, OPTIONAL, IF_UNCHECKED } Need;
+
+typedef struct {
+    const char *name;
+    bool (*run)(Function *fn);
+    bool (*run_for_target)(Function *fn, const Target *target);
+    Need need;
+    Part part;
+} Pass;
+
+#define PASS(name, function, need) {name, function, NULL, need, PART},
+#define TARGET_PASS(name, function, need) {name, NULL, function, need, PART},
+// clang-format off
+static const Pass passes[] = {
+#define PART PART_TARGET_FREE
+#include "compiler/passes/passes.def"
+    PASS("drop-checks", pass_drop_checks, IF_UNCHECKED)
+#undef PART
+#define PART PART_SCHEDULE
+#include "codegen/schedule/passes.def"
+#undef PART
+#define PART PART_FINISH
+#include "codegen/finish/passes.def"
+};
+// clang-format on
+static const Pass *const passes_end = passes + COUNT_OF(passes);
+
+/* It turns loop IR into tile IR. */
+static const char choose_variants[] = "choose-variants";
+
+static const Pass *find_pass(const char *name) {
+    const Pass *pass = passes;
+    while (pass < passes_end && strcmp(pass->name, name) != 0)
+        pass++;
+    return pass;
+}
+
+StringList pipeline_pass_names(Arena *arena) {
+    StringList names = {0};
+    for (const Pass *pass = passes; pass < passes_end; pass++)
+        words_add(arena, &names, pass->name);
+    return names;
+}
+
+bool pipeline_pass_is_optional(const char *name) {
+    for (const Pass *pass = passes; pass < passes_end; pass++)
+        if (pass->need != REQUIRED && strcmp(pass->name, name) == 0)
+            return true;
+    return false;
+}
+
+static bool is_wanted(const Pass *pass, const Options *options) {
+    if (pass->need == REQUIRED)
+        return true;
+    bool by_default = pass->need == OPTIONAL ? !options->no_optional_passes : options->unchecked;
+    return by_default && words_find(&options->disabled, pass->name) < 0;
+}
+
+/* IR text may enter at any stage, and skips the passes that lead up to it. */
+static bool lies_ahead(const Pass *pass, Stage entry) {
+    switch (entry) {
+    case STAGE_LOOP: break;
+    case STAGE_TILE: return pass > find_pass(choose_variants) || pass->need == IF_UNCHECKED;
+    case STAGE_THREAD: return pass->part == PART_FINISH;
+    }
+    return true;
+}
+
+static bool apply(Pipeline *pipeline, const Pass *pass, Function *fn) {
+    Job *job = pipeline->job;
+    int old_errors = job->diags->num_errors;
+    fn->running_pass = pass->name;
+    bool changed = pass->run ? pass->run(fn) : pass->run_for_target(fn, pipeline->target);
+    if (job->diags->num_errors > old_errors)
+        return false;
+    if (pipeline->call && strcmp(pass->name, choose_variants) == 0) {
+        select_variants(fn, pipeline->target, pipeline->call->scalars, pipeline->call->known);
+        changed = true;
+    }
+    if (changed && !ir_verify_function(fn))
+        return job_fail(job, "the pass `%s` broke the IR of `%s`, which is a bug in Kiln and not in your program",
+                        pass->name, function_symbol(fn));
+    return true;
+}
+
+void pipeline_print(Text *out, const Pipeline *pipeline) {
+    for (int i = 0; i < pipeline->functions.count; i++) {
+        text_puts(out, i ? "\n" : "");
+        ir_print_function(out, pipeline->functions.items[i]);
+    }
+}
+
+static void dump_after(Pipeline *pipeline, const char *name, bool ran) {
+    const char *after = pipeline->job->options.after;
+    if (!after || pipeline->stopped)
+        return;
+    if (ran && strcmp(after, AFTER_ALL) == 0) {
+        text_printf(pipeline->dump, "%s// after %s\n", pipeline->dump->length ? "\n" : "", name);
+        pipeline_print(pipeline->dump, pipeline);
+    }
+    pipeline->stopped = strcmp(after, name) == 0;
+}
+
+static bool run_parts(Pipeline *pipeline, Part first, Part last) {
+    FunctionList *functions = &pipeline->functions;
+    Stage *entries = ARENA_ARRAY(pipeline->job->arena, Stage, functions->count);
+    for (int i = 0; i < functions->count; i++)
+        entries[i] = functions->items[i]->stage;
+    for (const Pass *pass = passes; pass < passes_end && !pipeline->stopped; pass++) {
+        if (pass->part < first || pass->part > last)
+            continue;
+        bool ran = false;
+        for (int i = 0; i < functions->count; i++) {
+            if (!is_wanted(pass, &pipeline->job->options) || !lies_ahead(pass, entries[i]))
+                continue;
+            if (!apply(pipeline, pass, functions->items[i]))
+                return false;
+            ran = true;
+        }
+        dump_after(pipeline, pass->name, ran);
+    }
+    return true;
+}
+
+static FunctionList clone_functions(Job *job, FunctionList functions) {
+    FunctionList copies = {0};
+    VEC_FOR(fn, &functions)
+        VEC_PUSH(job->arena, &copies, clone_function(job->module, *fn));
+    return copies;
+}
+
+Pipeline pipeline_start(Job *job, FunctionList functions) {
+    return (Pipeline){.job = job, .functions = clone_functions(job, functions)};
+}
+
+Pipeline pipeline_start_call(Job *job, const Call *call) {
+    FunctionList functions = {0};
+    VEC_PUSH(job->arena, &functions, call->fn);
+    Pipeline pipeline = pipeline_start(job, functions);
+    pipeline.call = call;
+    return pipeline;
+}
+
+bool pipeline_optimise(Pipeline *pipeline) {
+    dump_after(pipeline, AFTER_FRONT, true);
+    return run_parts(pipeline, PART_TARGET_FREE, PART_TARGET_FREE);
+}
+
+/* IR text may have been scheduled for another machine. */
+static bool check_fit(Job *job, const Function *fn, const Target *target) {
+    FOR_NESTED_OPS(op, fn->body)
+        if (op_attr(op, ATTR_THREADS, 1) > target->max_threads || op_attr(op, ATTR_CLUSTER, 1) > target->max_cluster) {
+            diag_error(job->diags, op->span, "this IR is scheduled for more threads or blocks than %s has; use `%s`",
+                       target->name, "--target sim --arch sm_90a");
+            return false;
+        }
+    return true;
+}
+
+static bool lower(Pipeline *pipeline, const Target *target) {
+    pipeline->target = target;
+    VEC_FOR(fn, &pipeline->functions)
+        if (!check_fit(pipeline->job, *fn, target))
+            return false;
+    return run_parts(pipeline, PART_SCHEDULE, PART_FINISH);
+}
+
+bool pipeline_lower(const Pipeline *optimised, const Target *target, Pipeline *lowered) {
+    *lowered = *optimised;
+    lowered->functions = clone_functions(optimised->job, optimised->functions);
+    return lower(lowered, target);
+}
+
+bool pipeline_complete(Pipeline *pipeline, const Target *target) {
+    return pipeline_optimise(pipeline) && (!target || lower(pipeline, target));
+}
+
+bool pipeline_run_pass(Pipeline *pipeline, const char *name) {
+    const Pass *pass = find_pass(name);
+    if (pass->run_for_target && !pipeline->target)
+        return job_fail(pipeline->job, "the pass `%s` needs a machine: choose `--target cuda` or `--target cpu`", name);
+    VEC_FOR(fn, &pipeline->functions)
+        if (!apply(pipeline, pass, *fn))
+            return false;
+    return true;
+}

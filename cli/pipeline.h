@@ -1,0 +1,32 @@
+/* The passes as one list, and the runner that checks the IR after each. Functions return false after an error. */
+#pragma once
+
+#include "cli/call.h"
+
+#define AFTER_FRONT "front"
+#define AFTER_ALL "all"
+
+/* Copies of functions, on their way down the list. */
+typedef struct {
+    Job *job;
+    FunctionList functions;
+    const Target *target; // NULL in the target-free part.
+    const Call *call;     // If not NULL, the variants that this call cannot reach are dropped.
+    Text *dump;           // Takes what `--after` asks for.
+    bool stopped;         // `--after` has had its pass, and no more will run.
+} Pipeline;
+
+Pipeline pipeline_start(Job *job, FunctionList functions);
+Pipeline pipeline_start_call(Job *job, const Call *call);
+/* Runs the target-free part, on the functions that are in loop IR. */
+bool pipeline_optimise(Pipeline *pipeline);
+/* Runs the rest on copies, each from its own stage. The original can then serve another target. */
+bool pipeline_lower(const Pipeline *optimised, const Target *target, Pipeline *lowered);
+/* Both, for one target. A NULL target gets only the first part. */
+bool pipeline_complete(Pipeline *pipeline, const Target *target);
+bool pipeline_run_pass(Pipeline *pipeline, const char *name);
+void pipeline_print(Text *out, const Pipeline *pipeline);
+
+/* Each once, in order of first use. */
+StringList pipeline_pass_names(Arena *arena);
+bool pipeline_pass_is_optional(const char *name);
