@@ -1,0 +1,87 @@
+"""Costs on the host: compiling a kernel, and launching one. Each gives {figure: value}."""
+
+import importlib
+import statistics
+import tempfile
+import time
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import torch
+from framework_peers import by_jax, by_triton, compiled
+from kiln_build import Compiler, example_path
+from lineup import Lineup
+from workload import Result, Run, Workload, wait_for
+from workloads import randn
+
+TRITON_COMPILES = {
+    "softmax": ("softmax/bf16/4096", "triton", "rows=1 warps=4"),
+    "matmul": ("matmul/bf16/4096x4096x4096", "triton", "bm=128 bn=256 bk=64 warps=8 stages=3"),
+    "matmul_tma": ("matmul/bf16/4096x4096x4096", "triton_tma", "bm=128 bn=256 bk=64 warps=8 stages=4 halves=True"),
+    "attention": ("attention/bf16/d128/causal", "triton", "bm=128 bn=128 warps=8 stages=3"),
+}
+
+
+def triton_compile(workload: Workload, peer: str, config: str) -> Result:
+    """One Triton config with an empty cache, in a process that has already run another kernel.
+    compile_ms is source to cubin; first_call_ms adds building the launch stub and loading."""
+    knobs = importlib.import_module("triton").knobs
+    by_triton("tiny")(randn(32), randn(32))()
+    run = workload.configs(peer, workload.inputs())[config]
+    events: list[dict[str, Any]] = []
+    with tempfile.TemporaryDirectory() as empty, knobs.cache.scope(), knobs.compilation.scope():
+        knobs.cache.dir = empty
+        knobs.compilation.listener = lambda **event: events.append(event)
+        torch.cuda.synchronize()
+        start = time.perf_counter()
+        run()
+        elapsed = time.perf_counter() - start
+    if [event["cache_hit"] for event in events] != [False]:
+        raise RuntimeError("the compile was not cold")
+    times = events[0]["times"]
+    ptxas_us = dict(times.lowering_stages)["cubin"]
+    return {"compile_ms": times.total / 1e3, "first_call_ms": elapsed * 1e3, "ptxas_ms": ptxas_us / 1e3}
+
+
+def kiln_compile(compiler: Compiler) -> Result:
+    """Source to PTX in a new process, for all of an example's types and variants."""
+    figures = {}
+    for example in ("softmax", "matmul", "attention"):
+        start = time.perf_counter()
+        compiler.run("emit", example_path(example), "--as", "ptx")
+        figures[f"{example}_ms"] = (time.perf_counter() - start) * 1e3
+    return figures
+
+
+def python_launch(contender: Callable[..., Run], batch: int = 200, batches: int = 51) -> Result:
+    """Host time to enqueue one 32-element kernel. A batch is too short to fill the queue."""
+    run = contender(randn(32), randn(32))
+    samples = []
+    for _ in range(batches):
+        wait_for(run, run())
+        start = time.perf_counter()
+        for _ in range(batch):
+            run()
+        samples.append((time.perf_counter() - start) / batch * 1e6)
+    return {"host_us": statistics.median(samples)}
+
+
+def overheads(lineup: Lineup) -> dict[str, Callable[[], Result]]:
+    found: dict[str, Callable[[], Result]] = {}
+    for label, (name, peer, config) in TRITON_COMPILES.items():
+        if peer in lineup.workloads[name].peers:
+            found[f"overhead/compile/{label}"] = partial(triton_compile, lineup.workloads[name], peer, config)
+    for compiler in lineup.compilers:
+        if lineup.includes(compiler.name):
+            found[f"overhead/compile/{compiler.name}"] = partial(kiln_compile, compiler)
+    launchers = {
+        "torch": lambda x, y: partial(torch.add, x, 1, out=y),
+        "triton": by_triton("tiny"),
+        "compile": compiled(lambda x, y: x + y),
+        "jax": by_jax(lambda jax, x, y: x + y),
+    }
+    for peer, contender in launchers.items():
+        if lineup.includes(peer):
+            found[f"overhead/launch/{peer}"] = partial(python_launch, contender)
+    return found

@@ -1,0 +1,155 @@
+"""The workloads: their inputs, their references, and the speed that Kiln aims for on each."""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+from workload import DEVICE, Workload
+
+ELEMENTS = 2**28
+BF16, F32 = torch.bfloat16, torch.float32
+TYPE_NAME = {BF16: "bf16", F32: "f32"}
+TOLERANCE = {BF16: 1e-2, F32: 1e-5}
+EPSILON = 1e-5
+
+ROW_OPS: dict[str, Callable[..., Tensor]] = {
+    "logsumexp": lambda x: torch.logsumexp(x, -1),
+    "softmax": lambda x: torch.softmax(x, -1),
+    "layernorm": lambda x, gain, bias: F.layer_norm(x, gain.shape, gain, bias, EPSILON),
+    "cross_entropy": lambda x, label: F.cross_entropy(x, label, reduction="none"),
+}
+
+
+def randn(*shape: int, dtype: torch.dtype = F32, scale: float = 1.0) -> Tensor:
+    return torch.randn(shape, device=DEVICE, dtype=dtype).mul_(scale)
+
+
+def in_float64(fn: Callable[..., Tensor]) -> Callable[..., Tensor]:
+    return lambda *inputs: fn(*(t.double() if t.is_floating_point() else t for t in inputs))
+
+
+def ceilings() -> Iterator[Workload]:
+    yield Workload("ceiling/copy", lambda: (randn(ELEMENTS),), lambda x: x, lambda x: 2 * x.nbytes, "copy", 0)
+    yield Workload(
+        "ceiling/read",
+        lambda: (torch.rand(ELEMENTS, device=DEVICE),),
+        in_float64(torch.sum),
+        lambda x: x.nbytes,
+        "read",
+        TOLERANCE[F32],
+    )
+
+
+def row_op(op: str, dtype: torch.dtype, n: int, target: float = 0.98) -> Workload:
+    m = ELEMENTS // n
+    ceiling = "copy" if op in ("softmax", "layernorm") else "read"
+
+    def inputs() -> tuple[Tensor, ...]:
+        x = randn(m, n, dtype=dtype, scale=3.0)
+        if op == "layernorm":
+            return x, randn(n, dtype=dtype), randn(n, dtype=dtype)
+        return (x, torch.randint(n, (m,), device=DEVICE)) if op == "cross_entropy" else (x,)
+
+    def moved(x: Tensor, *rest: Tensor) -> int:
+        written = x.nbytes if ceiling == "copy" else x.nbytes // n
+        return int(x.nbytes + written + sum(t.nbytes for t in rest))
+
+    name = f"{op}/{TYPE_NAME[dtype]}/{n}"
+    return Workload(name, inputs, in_float64(ROW_OPS[op]), moved, ceiling, TOLERANCE[dtype], target)
+
+
+def searchsorted(n: int, target: float) -> Workload:
+    return Workload(
+        f"searchsorted/f32/{n}",
+        lambda: (randn(n).sort().values, randn(ELEMENTS // 16)),
+        in_float64(torch.searchsorted),
+        lambda table, queries: table.nbytes + 2 * queries.nbytes,
+        "copy",
+        0,
+        target,
+    )
+
+
+def cumsum(label: str, shape: tuple[int, ...], tolerance: float, target: float) -> Workload:
+    reference = in_float64(partial(torch.cumsum, dim=-1))
+    return Workload(
+        f"cumsum/f32/{label}", lambda: (randn(*shape),), reference, lambda x: 2 * x.nbytes, "copy", tolerance, target
+    )
+
+
+def ragged_copy(segments: int = 4096, most: int = 1024, width: int = 128) -> Workload:
+    """Each segment lies at a random place in its own slot of `most` rows, and the slots are shuffled.
+    The last input, the source row of every output row, is made here, so that index_select gets it free."""
+
+    def inputs() -> tuple[Tensor, ...]:
+        count = 8 * torch.randint(1, most // 8 + 1, (segments,), device=DEVICE)
+        slack = torch.randint(2**30, (segments,), device=DEVICE) % ((most - count) // 8 + 1) * 8
+        src = torch.randperm(segments, device=DEVICE) * most + slack
+        dst = count.cumsum(0) - count
+        rows = (src - dst).repeat_interleave(count) + torch.arange(int(count.sum()), device=DEVICE)
+        return randn(segments * most, width), src.int(), dst.int(), count.int(), rows
+
+    def reference(x: Tensor, src: Tensor, dst: Tensor, count: Tensor, rows: Tensor) -> Tensor:
+        return torch.cat([x[s : s + c] for s, c in zip(src.tolist(), count.tolist(), strict=True)])
+
+    return Workload(
+        f"ragged_copy/f32/{width}", inputs, reference, lambda x, *rest: 2 * len(rest[-1]) * x[0].nbytes, "copy", 0, 0.98
+    )
+
+
+def matmul(m: int, n: int, k: int, target: float) -> Workload:
+    """Row-major A[m, k] times row-major B[k, n]."""
+    return Workload(
+        f"matmul/bf16/{m}x{n}x{k}",
+        lambda: (randn(m, k, dtype=BF16), randn(k, n, dtype=BF16)),
+        in_float64(torch.matmul),
+        lambda a, b: 2 * m * n * k,
+        "matmul",
+        TOLERANCE[BF16],
+        target,
+    )
+
+
+def attention(d: int, causal: bool, target: float, batch: int = 4, heads: int = 16, length: int = 4096) -> Workload:
+    """Contiguous [batch, heads, length, d]. Causal counts half the FLOPs."""
+
+    def one_batch(q: Tensor, k: Tensor, v: Tensor) -> Tensor:
+        scores = q.double() @ k.double().mT * d**-0.5
+        if causal:
+            scores.masked_fill_(torch.ones(length, length, dtype=torch.bool, device=DEVICE).triu(1), -torch.inf)
+        return scores.softmax(-1) @ v.double()
+
+    return Workload(
+        f"attention/bf16/d{d}/{'causal' if causal else 'full'}",
+        lambda: tuple(randn(batch, heads, length, d, dtype=BF16) for _ in "qkv"),
+        lambda q, k, v: torch.stack(list(map(one_batch, q, k, v))),
+        lambda q, k, v: (2 if causal else 4) * batch * heads * length * length * d,
+        "matmul",
+        TOLERANCE[BF16],
+        target,
+        {"causal": causal},
+    )
+
+
+def all_workloads() -> list[Workload]:
+    return [
+        *ceilings(),
+        *(row_op("logsumexp", BF16, n) for n in (32, 128, 1000, 2048, 4096, 32768, 131072)),
+        *(row_op("logsumexp", F32, n) for n in (128, 4096)),
+        *(row_op("softmax", BF16, n) for n in (128, 4096, 32768)),
+        row_op("softmax", BF16, 131072, target=1.15),
+        *(row_op("layernorm", BF16, n) for n in (768, 8192)),
+        row_op("cross_entropy", BF16, 128256),
+        searchsorted(1024, 1.0),
+        searchsorted(2**20, 1.4),
+        searchsorted(2**26, 1.0),
+        cumsum("rows4096", (ELEMENTS // 4096, 4096), 1e-5, 0.98),
+        cumsum("1d", (ELEMENTS,), 1e-3, 1.15),
+        ragged_copy(),
+        matmul(4096, 4096, 4096, 0.98),
+        matmul(8192, 8192, 8192, 0.98),
+        matmul(4000, 3000, 5000, 0.95),
+        *(attention(d, causal, target) for d, target in ((64, 1.0), (128, 0.95)) for causal in (False, True)),
+    ]
