@@ -17,7 +17,7 @@ function(add_kiln_test name label)
 endfunction()
 
 add_library(unit_main OBJECT unit/main.c)
-target_link_libraries(unit_main PUBLIC PkgConfig::CHECK kiln_compiler $<TARGET_NAME_IF_EXISTS:kiln>)
+target_link_libraries(unit_main PUBLIC PkgConfig::CHECK $<TARGET_NAME_IF_EXISTS:kiln_cli> kiln_compiler $<TARGET_NAME_IF_EXISTS:kiln>)
 file(GLOB suites CONFIGURE_DEPENDS unit/*_test.c)
 foreach(suite ${suites})
   get_filename_component(program ${suite} NAME_WE)
