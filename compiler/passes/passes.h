@@ -7,3 +7,12 @@
 bool pass_fold(Function *fn);
 bool pass_share(Function *fn);
 bool pass_dce(Function *fn);
+
+// These work on loop IR.
+bool pass_hoist_requires(Function *fn);
+bool pass_flatten_ifs(Function *fn);
+bool pass_hoist(Function *fn);
+bool pass_fuse_passes(Function *fn);
+bool pass_place_checks(Function *fn);
+/* Not in passes.def: `--unchecked` runs it after them. */
+bool pass_drop_checks(Function *fn);

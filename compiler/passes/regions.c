@@ -18,3 +18,8 @@ bool value_forward(Value *old, Value *with) {
     value_replace(old, with);
     return used;
 }
+
+Value *reduce_add_result(Value *partial) {
+    op_add_operand(partial->op->parent->last, partial);
+    return op_add_result(op_parent(partial->op), partial->type);
+}

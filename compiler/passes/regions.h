@@ -17,3 +17,5 @@ bool op_only_computes(const Op *op);
 void region_move_ops(Region *region, Op *before);
 /* Like value_replace, but hands on the name as op_replace does. Returns whether `old` had uses. */
 bool value_forward(Value *old, Value *with);
+/* Makes the final value of an accumulator a further result of its reduce. */
+Value *reduce_add_result(Value *partial);

@@ -1,0 +1,189 @@
+/* Make one pass of several reductions over one range, so that their data is read once.
+ *
+ *   %top = reduce 0, %N (%j) {                 %top, %a = reduce 0, %N (%j) {
+ *     %m = accumulate max %x[%j]                 %m = accumulate max %x[%j]
+ *   }                                    =>      %s = accumulate add exp(%x[%j] - r(%m)), %m
+ *   %total = reduce 0, %N (%j) {               }
+ *     %s = accumulate add exp(%x[%j] - %top)   %total = %N > 0 ? %a * exp(%top - %top) : 0
+ *   }
+ *
+ * A reduction joins an earlier one in its region if no write between them touches what it reads, and if each of its
+ * accumulators either needs no result of that one or is a sum that late_sum.h can rewrite. It fuses wherever that is
+ * legal: whether a row stays on chip is the scheduler's choice. Invariant values must have been hoisted. */
+#include "compiler/ir/memory.h"
+#include "compiler/passes/late_sum.h"
+#include "compiler/passes/passes.h"
+#include "compiler/passes/regions.h"
+
+/* How many earlier reductions each one tries to join, and how far a result is followed to find a name for it. */
+enum { MAX_CANDIDATES = 8, MAX_NAME_DISTANCE = 4 };
+
+typedef struct {
+    Dependence dependence;
+    OpList inputs;
+    LateSum *sums; // For each result of the second; with no levels if it is not late.
+} Fusion;
+
+// ---- Words for remarks
+
+static const char *noun_of(const Op *reduce) {
+    static const char *const nouns[] = {"sum", "product", "minimum", "maximum"};
+    int64_t monoid = op_attr(region_yielded(loop_body(reduce), 0)->op, ATTR_MONOID, COUNT_OF(nouns));
+    return monoid < COUNT_OF(nouns) ? nouns[monoid] : "reduction";
+}
+
+static const char *describe(Arena *arena, const Op *reduce) {
+    VEC_FOR(result, &reduce->results)
+        if ((*result)->name)
+            return arena_printf(arena, "'%s'", (*result)->name);
+    const Value *value = op_result(reduce, 0);
+    for (int i = 0; i < MAX_NAME_DISTANCE && value_has_one_use(value) && op_has(value->uses->user, ELEMENTWISE); i++) {
+        value = op_result(value->uses->user, 0);
+        if (value->name)
+            return arena_printf(arena, "the %s in '%s'", noun_of(reduce), value->name);
+    }
+    return arena_printf(arena, "the %s on line %d", noun_of(reduce), reduce->span.line);
+}
+
+static const char *describe_manner(const Fusion *fusion) {
+    const char *manner = "";
+    for (int i = 0; i < fusion->dependence.second->results.count; i++) {
+        if (fusion->sums[i].exp)
+            return ", as a running sum";
+        if (fusion->sums[i].num_factors > 0)
+            manner = ", with a factor moved out of the sum";
+    }
+    return manner;
+}
+
+// ---- Planning
+
+static bool words_differ(const Op *first, const Op *second, AttrKey word) {
+    return op_has_attr(first, word) && op_has_attr(second, word) && op_attr(first, word, 0) != op_attr(second, word, 0);
+}
+
+/* A late reduce is no obstacle in itself: it is a level of a late sum, or else unused. */
+static bool has_late_check(const Dependence *d) {
+    FOR_NESTED_OPS(op, loop_body(d->second))
+        if (op->kind != OP_REDUCE && op_is_late(d, op) && op_holds(op, FAULTS))
+            return true;
+    return false;
+}
+
+/* NULL if the two can fuse, or else the reason. */
+static const char *plan_fusion(Arena *arena, Op *first, Op *second, Fusion *fusion) {
+    if (loop_lo(first) != loop_lo(second) || loop_hi(first) != loop_hi(second))
+        return "their ranges differ";
+    if (words_differ(first, second, ATTR_CHUNK))
+        return "they ask for different chunks";
+    *fusion =
+        (Fusion){dependence_between(arena, first, second), .sums = ARENA_ARRAY(arena, LateSum, second->results.count)};
+    const Dependence *d = &fusion->dependence;
+    const char *reason = "it needs the final value of that pass";
+    for (int i = 0; i < second->results.count; i++) {
+        Value *partial = region_yielded(loop_body(second), i);
+        if (value_is_late(d, partial) && !late_sum_plan(d, partial->op, &fusion->sums[i], &reason))
+            return reason;
+    }
+    return has_late_check(d) ? reason : dependence_find_inputs(d, &fusion->inputs);
+}
+
+// ---- Fusing
+
+static void merge_words(Op *first, const Op *second) {
+    static const AttrKey words[] = {ATTR_TILE, ATTR_CHUNK, ATTR_STAGES};
+    for (int i = 0; i < COUNT_OF(words); i++) {
+        AttrKey word = words[i];
+        if (words_differ(first, second, word))
+            diag_warning(op_function(first)->module->diags, second->span,
+                         "'%s %lld' is not used: this reduction shares a pass with one that has '%s %lld'",
+                         attr_info[word].text, (long long)op_attr(second, word, 0), attr_info[word].text,
+                         (long long)op_attr(first, word, 0));
+        else if (op_has_attr(second, word))
+            op_set_attr(first, word, op_attr(second, word, 0));
+    }
+    if (!op_has_attr(second, ATTR_RELAXED))
+        op_remove_attr(first, ATTR_RELAXED);
+}
+
+/* The late ops that the terms no longer use are left for dce, and until then use values defined after them. */
+static void fuse(const Fusion *fusion) {
+    Op *first = fusion->dependence.first, *second = fusion->dependence.second, *yield = loop_body(first)->last;
+    for (int i = fusion->inputs.count - 1; i >= 0; i--)
+        op_move(fusion->inputs.items[i], first->parent, first);
+    merge_words(first, second);
+    value_replace(loop_index(second), loop_index(first));
+    region_move_ops(loop_body(second), yield);
+    Builder b = builder_before(second);
+    VEC_FOR(result, &second->results) {
+        const LateSum *sum = &fusion->sums[(*result)->index];
+        Value *partial = region_yielded(loop_body(second), (*result)->index);
+        value_forward(*result,
+                      sum->num_levels > 0 ? late_sum_apply(&b, &fusion->dependence, sum) : reduce_add_result(partial));
+    }
+    op_erase(second);
+}
+
+static bool is_candidate(const Op *op) {
+    return op->kind == OP_REDUCE && op->results.count > 0 && op_only_computes(op);
+}
+
+static Op *previous_candidate(const Op *op) {
+    Op *earlier = op->prev;
+    while (earlier && !is_candidate(earlier))
+        earlier = earlier->prev;
+    return earlier;
+}
+
+static bool join_earlier(Op *second) {
+    Arena scratch = {0};
+    bool fused = false;
+    Op *first = previous_candidate(second);
+    for (int i = 0; first && i < MAX_CANDIDATES && !fused; i++, first = previous_candidate(first)) {
+        Fusion fusion;
+        fused = !plan_fusion(&scratch, first, second, &fusion);
+        if (fused) {
+            function_remark(op_function(second), second->span, "%s joins the pass that computes %s%s",
+                            describe(&scratch, second), describe(&scratch, first), describe_manner(&fusion));
+            fuse(&fusion);
+        }
+    }
+    arena_release(&scratch);
+    return fused;
+}
+
+/* Inner reductions wait for a round in which the outer ones stay as they are, so that equal ones are shared first. */
+static bool fuse_in_region(Region *region) {
+    bool changed = false;
+    FOR_OPS_SAFE(op, region)
+        changed |= is_candidate(op) && join_earlier(op);
+    if (changed)
+        return true;
+    FOR_OPS(op, region)
+        VEC_FOR(inner, &op->regions)
+            changed |= fuse_in_region(*inner);
+    return changed;
+}
+
+static void explain_refusals(Function *fn) {
+    Arena scratch = {0};
+    FOR_NESTED_OPS(op, fn->body) {
+        Op *first = is_candidate(op) ? previous_candidate(op) : NULL;
+        Fusion fusion;
+        if (first)
+            function_remark(fn, op->span, "%s cannot join the pass that computes %s: %s", describe(&scratch, op),
+                            describe(&scratch, first), plan_fusion(&scratch, first, op, &fusion));
+    }
+    arena_release(&scratch);
+}
+
+bool pass_fuse_passes(Function *fn) {
+    bool changed = false;
+    while (fuse_in_region(fn->body)) {
+        pass_dce(fn);
+        pass_share(fn);
+        changed = true;
+    }
+    explain_refusals(fn);
+    return changed;
+}
