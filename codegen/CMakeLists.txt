@@ -54,3 +54,9 @@ else()
 endif()
 target_include_directories(kiln_compiler SYSTEM PRIVATE ${llvm_include})
 target_link_libraries(kiln_compiler PUBLIC kiln_llvm)
+
+# The math library's text, as the bytes of a C initialiser.
+file(READ finish/math.tile math_bytes HEX)
+string(REGEX REPLACE "(..)" "0x\\1," math_bytes "${math_bytes}")
+file(CONFIGURE OUTPUT finish/math_tile.inc CONTENT "${math_bytes}\n")
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS finish/math.tile)

@@ -1,0 +1,97 @@
+/* Replace math ops in launches by the bodies of math.tile's functions, so that no kernel needs a math library.
+ *
+ *   %y = exp %x      =>      %t = mul %x, 1.442695
+ *                            %y = exp2 %t approx
+ *
+ * A float `mod` goes the same way, since no target has an exact one. The host keeps its math ops, for libm. */
+#include "codegen/finish/passes.h"
+#include "compiler/front/front.h"
+#include "compiler/ir/clone.h"
+
+#include <assert.h>
+
+static const unsigned char library_text[] = {
+#include "codegen/finish/math_tile.inc"
+};
+
+typedef struct {
+    const Target *target;
+    Arena scratch;
+    Diagnostics diags;
+    Module *library; // Lowered when the first op needs it.
+} Expander;
+
+static const Function *find_function(Expander *expander, const char *name) {
+    if (!expander->library) {
+        expander->library = module_create(&expander->diags);
+        Source *source =
+            source_from_text(&expander->scratch, "math.tile", (const char *)library_text, sizeof library_text);
+        bool is_valid = front_compile_library(expander->library, source);
+        assert(is_valid && "math.tile compiles");
+    }
+    name = module_intern(expander->library, name);
+    VEC_FOR(fn, &expander->library->functions)
+        if ((*fn)->name == name)
+            return *fn;
+    return NULL;
+}
+
+static const Function *find_implementation(Expander *expander, const Op *op) {
+    const char *name =
+        arena_printf(&expander->scratch, "%s_%s", op_info[op->kind].text, type_name(op_result(op, 0)->type));
+    const Function *approximation = expander->target->approximates
+                                        ? find_function(expander, arena_printf(&expander->scratch, "%s_approx", name))
+                                        : NULL;
+    return approximation ? approximation : find_function(expander, name);
+}
+
+static bool needs_library(const Op *op) {
+    bool is_float_mod = op->kind == OP_MOD && type_is_float(op_result(op, 0)->type);
+    return (is_float_mod || op_has(op, MATH)) && !op_has_attr(op, ATTR_APPROX) && op_enclosing(op, OP_LAUNCH);
+}
+
+/* The copy speaks of the call's place in the user's source, and of none of the library's names. */
+static void adopt(Op *copy, Span span) {
+    copy->span = span;
+    VEC_FOR(result, &copy->results)
+        (*result)->name = NULL;
+    VEC_FOR(region, &copy->regions)
+        FOR_OPS(inner, *region)
+            adopt(inner, span);
+}
+
+static bool expand(Builder *b, Op *call, void *context) {
+    if (!needs_library(call))
+        return false;
+    Expander *expander = context;
+    const Function *callee = find_implementation(expander, call);
+    assert(callee && "math.tile has every math op");
+    Op *before = call->prev;
+    Map values = {.arena = &expander->scratch};
+    int next_argument = 0;
+    FOR_OPS(op, callee->body) {
+        if (op->kind == OP_PARAM)
+            map_put(&values, op_result(op, 0), op_operand(call, next_argument++));
+        else if (op->kind != OP_YIELD)
+            adopt(clone_op(b, op, &values), call->span);
+    }
+    Op *end = call->next;
+    op_replace(call, clone_lookup(b->fn, &values, op_operand(callee->body->last, 0)));
+
+    // The library's functions call each other through math ops, though never inside a loop or a branch.
+    for (Op *op = before ? before->next : b->region->first, *next; op != end; op = next) {
+        next = op->next;
+        Builder inner = builder_before(op);
+        expand(&inner, op, expander);
+    }
+    return true;
+}
+
+bool pass_expand_math(Function *fn, const Target *target) {
+    Expander expander = {.target = target, .diags.arena = &expander.scratch};
+    bool changed = rewrite_region(fn->body, expand, &expander);
+    if (expander.library)
+        module_destroy(expander.library);
+    arena_release(&expander.scratch);
+    return changed;
+}
