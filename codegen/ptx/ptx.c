@@ -40,8 +40,9 @@ static LLVMValueRef cluster_rank(Emitter *e) {
     return size == 1 ? ll_i32(e, 0) : bounded(e, special_register(e, "cluster.ctarank"), size);
 }
 
+/* ptxas finds %clusterid by a multiplication in floating point, which is slower than dividing by a constant. */
 static LLVMValueRef block_id(Emitter *e) {
-    LLVMValueRef index = special_register(e, e->launch->cluster == 1 ? "ctaid.x" : "clusterid.x");
+    LLVMValueRef index = ll_binary_int(e, LLVMUDiv, special_register(e, "ctaid.x"), e->launch->cluster);
     LLVMValueRef first = bounded(e, emit_slot(e, SLOT_FIRST_BLOCK, ll_int_type(e, 64)), (int64_t)1 << BLOCK_ID_BITS);
     return ll_binary(e, LLVMAdd, first, ll_resize(e, index, 64));
 }
