@@ -3,3 +3,9 @@
 
 #include "codegen/target/target.h"
 #include "compiler/ir/ir.h"
+
+bool pass_expand_dma(Function *fn);
+bool pass_choose_variants(Function *fn, const Target *target);
+bool pass_place_barriers(Function *fn, const Target *target);
+/* In codegen/lower/. */
+bool pass_lower_tiles(Function *fn, const Target *target);

@@ -1,0 +1,201 @@
+/* Loads, stores and atomics: flat offsets, predicates from masks, and vectors where the scheduler allowed them. */
+#include "codegen/lower/lower.h"
+
+#include "support/numbers.h"
+
+Tile live_slots(Lowering *l, LoopSet axes) {
+    Tile live = l->guard;
+    axes |= l->conditions;
+    for (int depth = 0; depth <= MAX_DEPTH; depth++)
+        if (l->active >> depth & 1) {
+            const Axis *axis = &l->axes[depth];
+            live = tile_binary(l, OP_AND, live, axes >> depth & 1 ? axis->mask : tile_scalar(l, axis->nonempty));
+        }
+    return live;
+}
+
+Tile owned_slots(Lowering *l) {
+    Tile live = live_slots(l, l->active);
+    if (!is_replicated(l))
+        return live;
+    Value *is_first = build_binary_int(&l->b, OP_EQ, thread_place(l, l->team), 0);
+    return tile_binary(l, OP_AND, live, tile_scalar(l, is_first));
+}
+
+Value *declare_array(Lowering *l, Type type, Space space, int64_t elements, const char *name) {
+    Builder top = {l->b.fn, l->launch, l->launch->first, l->b.span};
+    Value *array = build_scratch(&top, type, space, (Value *[]){const_i64(top.fn, elements)}, 1);
+    array->name = name ? module_intern(top.fn->module, name) : NULL;
+    return array;
+}
+
+/* A team shares its point's scratch. Each point's part starts on a whole vector. */
+void lower_scratch(Lowering *l, const Op *op) {
+    Value *old = op_result(op, 0);
+    int64_t elements = max_i64(array_constant_elements(old), 1);
+    if (is_replicated(l)) {
+        int per_vector = l->target->vector_bytes / type_bytes(old->type);
+        elements = cdiv_i64(elements, per_vector) * per_vector;
+        Value *point = build_binary_int(&l->b, OP_SHR, l->thread, log2_i64(l->team.spread));
+        map_put(&l->scratch_offsets, old, build_binary_int(&l->b, OP_MUL, point, elements));
+        elements *= l->threads / l->team.spread;
+    }
+    Space space = is_replicated(l) ? SPACE_SHARED : SPACE_LOCAL;
+    tile_bind(l, old, tile_scalar(l, declare_array(l, old->type, space, elements, old->name)));
+}
+
+/* An access, with every operand spread over the same axes. */
+typedef struct {
+    const Op *op;
+    Value *array; // In thread IR.
+    Tile predicate, indices[MAX_RANK];
+    int size;
+    int width, stride; // A vector is `width` slots, `stride` apart.
+} TileAccess;
+
+static TileAccess access_of(Lowering *l, const Op *op) {
+    TileAccess access = {.op = op, .array = operand_tile(l, op, 0).slots[0], .width = 1, .stride = 1};
+    Tile predicate = operand_tile(l, op, 1);
+    LoopSet axes = predicate.axes;
+    for (int axis = 0; axis < access_num_indices(op); axis++)
+        axes |= tile_of(l, access_index(op, axis)).axes;
+    predicate = tile_binary(l, OP_AND, predicate, op_has(op, WRITES) ? owned_slots(l) : live_slots(l, axes));
+    axes |= predicate.axes;
+    access.predicate = tile_expand(l, predicate, axes);
+    for (int axis = 0; axis < access_num_indices(op); axis++)
+        access.indices[axis] = tile_expand(l, tile_of(l, access_index(op, axis)), axes);
+    access.size = tile_size(l, axes);
+    int along = (int)op_attr(op, ATTR_ALONG, 0);
+    if (op_has_attr(op, ATTR_VECTOR) && axes >> along & 1) {
+        access.width = (int)op_attr(op, ATTR_VECTOR, 1);
+        access.stride = tile_stride(l, axes, along);
+    }
+    return access;
+}
+
+/* Takes the constants out of a sum, so that they end up in the instruction and the slots share the rest. */
+static Value *split_constant(Builder *b, Value *index, Value **constant) {
+    if (value_is_const(index)) {
+        *constant = build_binary(b, OP_ADD, *constant, index);
+        return const_i64(b->fn, 0);
+    }
+    Op *sum = index->op;
+    if (!sum || (sum->kind != OP_ADD && sum->kind != OP_SUB))
+        return index;
+    Value *x = op_operand(sum, 0), *y = op_operand(sum, 1);
+    if (sum->kind == OP_ADD && value_is_const(y)) {
+        *constant = build_binary(b, OP_ADD, *constant, y);
+        return split_constant(b, x, constant);
+    }
+    Value *rest = split_constant(b, x, constant);
+    return rest == x ? index : build_binary(b, sum->kind, rest, y);
+}
+
+static Value *offset_of(Lowering *l, const TileAccess *access, int slot) {
+    Builder *b = &l->b;
+    const Value *array = access_array(access->op);
+    Value *zero = const_i64(b->fn, 0), *varying = zero, *fixed = zero;
+    for (int axis = 0; axis < array_rank(array); axis++) {
+        Value *constant = zero, *index = split_constant(b, access->indices[axis].slots[slot], &constant);
+        if (array_is_strided(array)) {
+            index = build_binary(b, OP_MUL, index, array_stride(array, axis));
+            constant = build_binary(b, OP_MUL, constant, array_stride(array, axis));
+        } else {
+            varying = build_binary(b, OP_MUL, varying, array_size(array, axis));
+            if (!value_is_const(array_size(array, axis))) {
+                varying = build_binary(b, OP_ADD, varying, build_binary(b, OP_MUL, fixed, array_size(array, axis)));
+                fixed = zero;
+            }
+            fixed = build_binary(b, OP_MUL, fixed, array_size(array, axis));
+        }
+        varying = build_binary(b, OP_ADD, varying, index);
+        fixed = build_binary(b, OP_ADD, fixed, constant);
+    }
+    if (array_space(array) != SPACE_DEVICE) {
+        Value *start = map_get(&l->scratch_offsets, array);
+        varying = build_binary(b, OP_ADD, build_cast(b, TYPE_I32, varying), start ? start : const_i32(b->fn, 0));
+        fixed = build_cast(b, TYPE_I32, fixed);
+    }
+    return build_binary(b, OP_ADD, varying, fixed);
+}
+
+/* Reads into, or writes from, `width` slots of `values`. */
+static void move_slots(Lowering *l, const TileAccess *access, int slot, int width, Value *predicate, Tile values) {
+    bool writes = op_has(access->op, WRITES);
+    Value *offset = offset_of(l, access, slot);
+    Op *op = build_op(&l->b, writes ? OP_WRITE : OP_READ, (Value *[]){access->array, predicate, offset}, 3);
+    if (op_has_attr(access->op, ATTR_STREAMING) && width == access->width)
+        op_set_attr(op, ATTR_STREAMING, 1);
+    for (int k = 0; k < width; k++, slot += access->stride)
+        if (writes)
+            op_add_operand(op, values.slots[slot]);
+        else
+            values.slots[slot] = op_add_result(op, access->array->type);
+}
+
+static Value *fold_predicates(Lowering *l, const TileAccess *access, int slot, OpKind kind) {
+    Value *folded = access->predicate.slots[slot];
+    for (int k = 1; k < access->width; k++)
+        folded = build_binary(&l->b, kind, folded, access->predicate.slots[slot + k * access->stride]);
+    return folded;
+}
+
+/* A vector that is only partly live moves an element at a time. That is rare, so it sits behind one branch, after
+ * all the whole vectors are in flight. `whole` says for each slot whether its vector was moved. */
+static Tile move_broken_vectors(Lowering *l, const TileAccess *access, Value *any_broken, Tile whole, Tile values) {
+    bool writes = op_has(access->op, WRITES);
+    Tile patched = writes ? values : tile_new(l, values.axes);
+    enter_branch(l, any_broken);
+    for (int s = 0; s < access->size; s++) {
+        Value *live = access->predicate.slots[s];
+        if (live == whole.slots[s]) {
+            patched.slots[s] = values.slots[s];
+            continue;
+        }
+        live = build_binary(&l->b, OP_AND, live, build_unary(&l->b, OP_NOT, whole.slots[s]));
+        move_slots(l, access, s, 1, live, patched);
+        if (!writes)
+            patched.slots[s] = build_select(&l->b, whole.slots[s], values.slots[s], patched.slots[s]);
+    }
+    TileList results = {&patched, !writes, 1};
+    leave_branch(l, &results, &(TileList){&values, !writes, 1});
+    return writes ? values : results.items[0];
+}
+
+static Tile move_tile(Lowering *l, const TileAccess *access, Tile values) {
+    Tile whole = tile_new(l, values.axes);
+    Value *any_broken = const_bool(l->b.fn, false);
+    for (int s = 0; s < access->size; s++) {
+        if (s / access->stride % access->width)
+            continue;
+        Value *all = fold_predicates(l, access, s, OP_AND), *any = fold_predicates(l, access, s, OP_OR);
+        move_slots(l, access, s, access->width, all, values);
+        any_broken = build_binary(&l->b, OP_OR, any_broken, build_binary(&l->b, OP_XOR, any, all));
+        for (int k = 0; k < access->width; k++)
+            whole.slots[s + k * access->stride] = all;
+    }
+    return value_is_int(any_broken, 0) ? values : move_broken_vectors(l, access, any_broken, whole, values);
+}
+
+void lower_load(Lowering *l, const Op *op) {
+    TileAccess access = access_of(l, op);
+    tile_bind(l, op_result(op, 0), move_tile(l, &access, tile_new(l, access.predicate.axes)));
+}
+
+void lower_store(Lowering *l, const Op *op) {
+    TileAccess access = access_of(l, op);
+    move_tile(l, &access, tile_expand(l, tile_of(l, access_value(op)), access.predicate.axes));
+}
+
+void lower_atomic(Lowering *l, const Op *op) {
+    TileAccess access = access_of(l, op);
+    Tile values = tile_expand(l, tile_of(l, access_value(op)), access.predicate.axes);
+    Tile old = tile_new(l, values.axes);
+    for (int s = 0; s < access.size; s++) {
+        Value *operands[] = {access.array, access.predicate.slots[s], offset_of(l, &access, s), values.slots[s]};
+        old.slots[s] = build_value(&l->b, OP_UPDATE, access.array->type, operands, COUNT_OF(operands));
+        op_copy_attrs(old.slots[s]->op, op);
+    }
+    // The replicas that did not take part got zero.
+    tile_bind(l, op_result(op, 0), is_replicated(l) && op_result(op, 0)->uses ? team_or(l, old) : old);
+}

@@ -1,0 +1,135 @@
+/* Merging values across a team: lanes by shuffles, warps through shared memory, and a cluster's blocks by writing into
+ * each other's. It takes one barrier, because every thread then merges all the warps' results for itself. */
+#include "codegen/lower/lower.h"
+
+#include "support/numbers.h"
+
+static void build_barrier(Lowering *l, Scope scope, Phase phase) {
+    Op *barrier = build_op(&l->b, OP_BARRIER, NULL, 0);
+    op_set_attr(barrier, ATTR_SCOPE, scope);
+    if (phase != PHASE_BOTH)
+        op_set_attr(barrier, ATTR_PHASE, phase);
+}
+
+/* The wait that matches the launch's opening `arrive` comes as late as it can, when the loads are in flight. */
+void emit_barrier(Lowering *l, Scope scope, Phase phase) {
+    if (scope == SCOPE_CLUSTER && l->awaits_cluster)
+        build_barrier(l, SCOPE_CLUSTER, PHASE_WAIT);
+    if (scope == SCOPE_CLUSTER)
+        l->awaits_cluster = phase == PHASE_ARRIVE;
+    if (phase != PHASE_WAIT)
+        build_barrier(l, scope, phase);
+}
+
+Tile tile_shuffle(Lowering *l, OpKind kind, Tile tile, Value *lane) {
+    Tile moved = tile_new(l, tile.axes);
+    for (int s = 0; s < tile_size(l, tile.axes); s++)
+        moved.slots[s] = build_value(&l->b, kind, tile.slots[s]->type, (Value *[]){tile.slots[s], lane}, 2);
+    return moved;
+}
+
+Tile butterfly(Lowering *l, OpKind kind, Tile tile, int lane_bits) {
+    for (; lane_bits; lane_bits &= lane_bits - 1)
+        tile = tile_binary(l, kind, tile,
+                           tile_shuffle(l, OP_SHUFFLE_XOR, tile, const_i32(l->b.fn, lane_bits & -lane_bits)));
+    return tile;
+}
+
+/* A team seen as `warps` parts of `lanes` threads each. A block holds `teams` of them. */
+typedef struct {
+    Layout lanes, warps;
+    int teams;
+} TeamShape;
+
+static TeamShape team_shape(const Lowering *l) {
+    TeamShape shape = {l->team, l->team, (int)max_i64(l->threads / l->team.spread, 1)};
+    shape.lanes.spread = (int)clamp_i64(l->target->lanes / l->team.spacing, 1, l->team.spread);
+    shape.warps.spread /= shape.lanes.spread;
+    shape.warps.spacing *= shape.lanes.spread;
+    return shape;
+}
+
+/* The thread's number with its team's bits taken out. */
+static Value *team_number(Lowering *l, const TeamShape *shape) {
+    if (shape->teams == 1)
+        return const_i32(l->b.fn, 0);
+    Value *low = build_binary_int(&l->b, OP_AND, l->thread, l->team.spacing - 1);
+    Value *high = build_binary_int(&l->b, OP_SHR, l->thread, log2_i64(l->team.spread));
+    return build_binary(&l->b, OP_OR, low, build_binary_int(&l->b, OP_AND, high, -l->team.spacing));
+}
+
+/* Where the entry of a warp of this team lies in a buffer. */
+static Value *entry_of(Lowering *l, const TeamShape *shape, Value *warp) {
+    Value *row = build_binary_int(&l->b, OP_MUL, warp, shape->teams);
+    return build_binary(&l->b, OP_ADD, row, team_number(l, shape));
+}
+
+/* Gives each register a buffer, and puts each warp's value in it: in every block of a cluster, a lane to a block. */
+static ValueList publish(Lowering *l, const TeamShape *shape, const ValueList *values) {
+    Value *lane = thread_place(l, shape->lanes);
+    Value *entry = entry_of(l, shape, thread_place(l, shape->warps));
+    Value *writes = build_binary_int(&l->b, OP_LT, lane, l->cluster);
+    emit_barrier(l, SCOPE_CLUSTER, PHASE_WAIT);
+    ValueList buffers = {0};
+    VEC_FOR(value, values) {
+        Value *buffer =
+            declare_array(l, (*value)->type, SPACE_SHARED, (int64_t)shape->warps.spread * shape->teams, "partials");
+        VEC_PUSH(l->arena, &buffers, buffer);
+        bool sends = l->cluster > 1;
+        build_op(&l->b, sends ? OP_SEND : OP_WRITE, (Value *[]){buffer, writes, entry, *value, lane}, 4 + sends);
+    }
+    return buffers;
+}
+
+static TileList merge_warps(Lowering *l, const TeamShape *shape, TileList state, Merge *merge, const void *context) {
+    Scope scope = team_scope(l->team, l->target->lanes, l->threads);
+    ValueList values = tiles_flatten(l, NULL, &state);
+    ValueList buffers = publish(l, shape, &values);
+    emit_barrier(l, scope, PHASE_BOTH);
+
+    Layout readers = shape->lanes;
+    readers.spread = (int)min_i64(readers.spread, shape->warps.spread);
+    int count = shape->warps.spread / readers.spread;
+    Value *first = entry_of(l, shape, thread_place(l, readers));
+    TileList *states = ARENA_ARRAY(l->arena, TileList, count);
+    for (int k = 0; k < count; k++) {
+        Value *entry = build_binary_int(&l->b, OP_ADD, first, (int64_t)k * readers.spread * shape->teams);
+        for (int i = 0; i < values.count; i++) {
+            Value *operands[] = {buffers.items[i], const_bool(l->b.fn, true), entry};
+            values.items[i] = build_value(&l->b, OP_READ, buffers.items[i]->type, operands, COUNT_OF(operands));
+        }
+        states[k] = tiles_refill(l, &state, values.items);
+    }
+    if (l->serial_loops)
+        emit_barrier(l, scope, PHASE_BOTH); // The next round writes the same buffers.
+    return merge(l, states, count, layout_thread_bits(readers), context);
+}
+
+TileList team_merge(Lowering *l, TileList state, Merge *merge, const void *context) {
+    TeamShape shape = team_shape(l);
+    int bound_bits = l->bound_bits;
+    l->bound_bits |= layout_thread_bits(l->team); // While merging, the threads hold different values.
+    state = merge(l, &state, 1, layout_thread_bits(shape.lanes), context);
+    if (shape.warps.spread > 1)
+        state = merge_warps(l, &shape, state, merge, context);
+    l->bound_bits = bound_bits;
+    return state;
+}
+
+static TileList merge_or(Lowering *l, const TileList *states, int count, int lane_bits, const void *context) {
+    (void)context;
+    Tile tile = states[0].items[0];
+    for (int k = 1; k < count; k++)
+        tile = tile_binary(l, OP_OR, tile, states[k].items[0]);
+    TileList merged = {0};
+    VEC_PUSH(l->arena, &merged, butterfly(l, OP_OR, tile, lane_bits));
+    return merged;
+}
+
+Tile team_or(Lowering *l, Tile tile) {
+    Type type = tile.slots[0]->type;
+    Type bits = !type_is_float(type) ? type : type_bytes(type) == 8 ? TYPE_U64 : TYPE_U32;
+    tile = tile_apply(l, OP_BITCAST, bits, (Tile[3]){tile});
+    tile = team_merge(l, (TileList){&tile, 1, 1}, merge_or, NULL).items[0];
+    return tile_apply(l, OP_BITCAST, type, (Tile[3]){tile});
+}

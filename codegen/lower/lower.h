@@ -1,0 +1,136 @@
+/* From tile IR to thread IR: each op is written out once for every register slot of its result.
+ * Shared by the files of this folder only. codegen/schedule/layout.h explains slots and teams. */
+#pragma once
+
+#include "codegen/schedule/dependence.h"
+#include "codegen/schedule/layout.h"
+#include "codegen/target/target.h"
+#include "compiler/ir/memory.h"
+
+/* One thread's part of a value: a register for each combination of the slots of `axes`, the deepest varying fastest. */
+typedef struct {
+    LoopSet axes;
+    Value **slots;
+} Tile;
+
+typedef VEC(Tile) TileList;
+
+/* A loop with a layout, whose body is being lowered. */
+typedef struct {
+    Layout layout;
+    Tile mask;       // Which slots are in the range.
+    Value *nonempty; // Whether any thread's are.
+} Axis;
+
+/* The accumulators of a `reduce`, one entry for each of their results. */
+typedef struct {
+    ValueList partials;
+    TileList state;
+    TileList before; // The state as it was before the current tile.
+    LoopSet axes;    // Of the state.
+    int depth;
+} Reduction;
+
+typedef struct {
+    Builder b;
+    Arena *arena;
+    const Target *target;
+    Dependence deps;
+    Map tiles;           // From a value to its Tile.
+    Map scratch_offsets; // From a point's shared scratch to where this point's part starts.
+
+    Region *launch; // NULL on the host.
+    Value *thread;  // Numbered across the cluster.
+    int threads, cluster;
+    Layout team;
+    bool polls_faults;
+    bool awaits_cluster;              // The other blocks are not yet known to have started.
+    Value *axis_tiles[MAX_DEPTH + 1]; // This block's place on each axis of the launch.
+    bool may_be_empty[MAX_DEPTH + 1]; // An axis that gets one block even if it has no index.
+
+    Axis axes[MAX_DEPTH + 1];
+    LoopSet active;     // The entries of `axes` in use.
+    int bound_bits;     // Of the thread's number: those that the active axes tell apart.
+    LoopSet conditions; // What the `if`s around vary with.
+    Tile guard;         // The conditions of those `if`s that are masks rather than branches.
+    int serial_loops;   // How many of the loops around may run more than once.
+    Reduction *reduction;
+} Lowering;
+
+// ---- tile.c
+
+int tile_size(const Lowering *l, LoopSet axes);
+Tile tile_new(const Lowering *l, LoopSet axes);
+Tile tile_scalar(const Lowering *l, Value *value);
+/* A value from outside the grid stands for itself. */
+Tile tile_of(const Lowering *l, Value *value);
+static inline Tile operand_tile(const Lowering *l, const Op *op, int i) { return tile_of(l, op_operand(op, i)); }
+void tile_bind(Lowering *l, const Value *value, Tile tile);
+/* Repeats registers so that the tile has `axes`, which include its own. */
+Tile tile_expand(const Lowering *l, Tile tile, LoopSet axes);
+/* Slot k of one axis. */
+Tile tile_slice(const Lowering *l, Tile tile, int depth, int k);
+/* How far apart the registers of an axis's neighbouring slots lie. */
+int tile_stride(const Lowering *l, LoopSet axes, int depth);
+bool tile_equal(const Lowering *l, Tile a, Tile b);
+Tile tile_apply(Lowering *l, OpKind kind, Type type, const Tile *operands);
+Tile tile_binary(Lowering *l, OpKind kind, Tile x, Tile y);
+Tile tile_select(Lowering *l, Tile condition, Tile yes, Tile no);
+/* The registers of all the tiles in a row, after `lead` if that is not NULL. */
+ValueList tiles_flatten(const Lowering *l, Value *lead, const TileList *tiles);
+/* Tiles of the same shapes, with the registers values[0], values[1], … */
+TileList tiles_refill(const Lowering *l, const TileList *shapes, Value *const *values);
+
+// ---- control.c
+
+void lower_op(Lowering *l, Op *op);
+/* Lowers all but the yield, and returns the yield's operands. */
+TileList lower_region(Lowering *l, const Region *region);
+/* Moves the cursor into a new `scan` or `while` that carries `state`, which becomes its arguments. */
+void enter_loop(Lowering *l, Op *loop, TileList *state);
+/* Yields `state`, which becomes the loop's results, and moves the cursor after the loop. */
+void leave_loop(Lowering *l, Value *go_on, TileList *state);
+/* Moves the cursor into a new `if`; then after it, making `state` its results, which are `otherwise` if it is false. */
+void enter_branch(Lowering *l, Value *condition);
+void leave_branch(Lowering *l, TileList *state, const TileList *otherwise);
+
+// ---- loops.c
+
+/* Runs the body of a grid, each or reduce over this thread's indices. `state` is carried through. */
+void lower_tiles(Lowering *l, const Op *loop, TileList *state);
+/* The first index of a loop's first tile. */
+Value *build_origin(Builder *b, Value *lo, Layout layout);
+/* This thread's place among a layout's threads, an i32. */
+Value *thread_place(Lowering *l, Layout layout);
+
+// ---- access.c
+
+/* Which slots of an op over `axes` really execute. */
+Tile live_slots(Lowering *l, LoopSet axes);
+/* The slots, over all active axes, in which this thread has an effect: of its replicas only one does. */
+Tile owned_slots(Lowering *l);
+Value *declare_array(Lowering *l, Type type, Space space, int64_t elements, const char *name);
+void lower_scratch(Lowering *l, const Op *op);
+void lower_load(Lowering *l, const Op *op);
+void lower_store(Lowering *l, const Op *op);
+void lower_atomic(Lowering *l, const Op *op);
+
+// ---- reduce.c
+
+void lower_reduce(Lowering *l, const Op *op);
+void lower_accumulator(Lowering *l, const Op *op);
+
+// ---- exchange.c
+
+/* Merges `count` states into one, and that with the states of the lanes that differ in `lane_bits`. */
+typedef TileList Merge(Lowering *l, const TileList *states, int count, int lane_bits, const void *context);
+/* Merges the state of every thread of the team, and gives them all the same bits. */
+TileList team_merge(Lowering *l, TileList state, Merge *merge, const void *context);
+/* The or, over the team, of a value's bits. */
+Tile team_or(Lowering *l, Tile tile);
+Tile tile_shuffle(Lowering *l, OpKind kind, Tile tile, Value *lane);
+/* Applies a binary op across the lanes that differ in `lane_bits`. */
+Tile butterfly(Lowering *l, OpKind kind, Tile tile, int lane_bits);
+void emit_barrier(Lowering *l, Scope scope, Phase phase);
+/* Whether this thread has replicas here: the cursor is in a point that has a team, outside its team loops. */
+static inline bool is_replicated(const Lowering *l) { return (layout_thread_bits(l->team) & ~l->bound_bits) != 0; }

@@ -1,0 +1,135 @@
+/* Turn each grid into a launch, and what is left of the host's reductions into plain loops.
+ *
+ *   grid %i in 0..%M spread=8 spacing=32 threads=256 {        %blocks = (%M + 7) / 8
+ *     …                                                 =>    launch %blocks threads=256 {
+ *   }                                                           %i = block_id * 8 + thread_id / 32
+ *                                                               if %i < %M { … }
+ *                                                             }
+ *
+ * It decides nothing: the layouts say it all. */
+#include "codegen/lower/lower.h"
+#include "codegen/schedule/passes.h"
+
+static Op *inner_axis(const Op *axis) {
+    FOR_OPS(op, loop_body(axis))
+        if (op->kind == OP_GRID)
+            return op;
+    return NULL;
+}
+
+static bool has_check_before(const Op *op) {
+    for (op = op->prev; op; op = op->prev)
+        if (op_holds(op, FAULTS))
+            return true;
+    return false;
+}
+
+/* Fills in the number of blocks along each axis, and returns the number of axes. */
+static int count_tiles(Lowering *l, const Op *grid, Value **counts) {
+    Builder *b = &l->b;
+    int depth = 0;
+    bool follows_check = false;
+    for (const Op *axis = grid; axis; axis = inner_axis(axis), depth++) {
+        Layout layout = loop_layout(axis);
+        Value *length = build_extent(b, axis);
+        Value *origin = build_origin(b, loop_lo(axis), layout);
+        length = build_binary(b, OP_ADD, length, build_binary(b, OP_SUB, loop_lo(axis), origin));
+        counts[depth] = build_cdiv(b, length, const_i64(b->fn, layout_tile(layout) * layout.steps));
+        // The checks of the axes around it must run even if this one is empty.
+        follows_check |= axis != grid && has_check_before(axis);
+        if (follows_check)
+            counts[depth] = build_binary_int(b, OP_MAX, counts[depth], 1);
+        l->may_be_empty[depth] = follows_check || origin != loop_lo(axis);
+    }
+    return depth;
+}
+
+/* The last axis varies fastest. Unsigned division is the cheaper one. */
+static void place_block(Lowering *l, Value *const *counts, int num_axes) {
+    Builder *b = &l->b;
+    Value *rest = build_cast(b, TYPE_U64, build_value(b, OP_BLOCK_ID, TYPE_I64, NULL, 0));
+    for (int depth = num_axes - 1; depth > 0; depth--) {
+        Value *count = build_cast(b, TYPE_U64, counts[depth]), *quotient = build_binary(b, OP_DIV, rest, count);
+        Value *tile = build_binary(b, OP_SUB, rest, build_binary(b, OP_MUL, quotient, count));
+        l->axis_tiles[depth] = build_cast(b, TYPE_I64, tile);
+        rest = quotient;
+    }
+    l->axis_tiles[0] = build_cast(b, TYPE_I64, rest);
+}
+
+static void number_thread(Lowering *l) {
+    Builder *b = &l->b;
+    l->thread = l->threads > 1 ? build_value(b, OP_THREAD_ID, TYPE_I32, NULL, 0) : const_i32(b->fn, 0);
+    if (l->cluster == 1)
+        return;
+    Value *rank = build_value(b, OP_CLUSTER_RANK, TYPE_I32, NULL, 0);
+    l->thread = build_binary(b, OP_ADD, l->thread, build_binary_int(b, OP_MUL, rank, l->threads));
+    emit_barrier(l, SCOPE_CLUSTER, PHASE_ARRIVE);
+}
+
+static void lower_launch(Lowering *l, Op *grid) {
+    Value *counts[MAX_DEPTH + 1], *blocks = const_i64(l->b.fn, 1);
+    int num_axes = count_tiles(l, grid, counts);
+    for (int depth = 0; depth < num_axes; depth++)
+        blocks = build_binary(&l->b, OP_MUL, blocks, counts[depth]);
+    Op *launch = build_op(&l->b, OP_LAUNCH, &blocks, 1);
+    op_set_text(launch, op_text(grid));
+    static const AttrKey kept[] = {ATTR_THREADS, ATTR_CLUSTER, ATTR_RESIDENT};
+    for (int i = 0; i < COUNT_OF(kept); i++)
+        if (op_has_attr(grid, kept[i]))
+            op_set_attr(launch, kept[i], op_attr(grid, kept[i], 0));
+
+    l->launch = op_add_region(launch);
+    l->b = builder_at_end(l->launch, grid->span);
+    l->threads = (int)op_attr(grid, ATTR_THREADS, 1);
+    l->cluster = (int)op_attr(grid, ATTR_CLUSTER, 1);
+    l->team = team_layout(grid);
+    number_thread(l);
+    place_block(l, counts, num_axes);
+    lower_op(l, grid);
+    emit_barrier(l, SCOPE_CLUSTER, PHASE_WAIT);
+    build_yield(&l->b, NULL, 0);
+}
+
+static void lower_root(Op *op, const Target *target, bool may_fault) {
+    Arena arena = {0};
+    Lowering l = {.b = builder_before(op),
+                  .arena = &arena,
+                  .target = target,
+                  .deps = dependence_analyse(op, &arena),
+                  .tiles = {.arena = &arena},
+                  .scratch_offsets = {.arena = &arena},
+                  .team = SERIAL_LAYOUT,
+                  .polls_faults = may_fault && op->kind == OP_GRID};
+    l.guard = tile_scalar(&l, const_bool(l.b.fn, true));
+    if (op->kind == OP_GRID)
+        lower_launch(&l, op);
+    else
+        lower_op(&l, op);
+    VEC_FOR(result, &op->results)
+        value_replace(*result, tile_of(&l, *result).slots[0]);
+    op_erase(op);
+    arena_release(&arena);
+}
+
+static void lower_host(Region *region, const Target *target, bool may_fault) {
+    FOR_OPS_SAFE(op, region) {
+        if (op->kind == OP_GRID || op->kind == OP_REDUCE) {
+            lower_root(op, target, may_fault);
+            continue;
+        }
+        VEC_FOR(inner, &op->regions)
+            lower_host(*inner, target, may_fault);
+    }
+}
+
+bool pass_lower_tiles(Function *fn, const Target *target) {
+    if (fn->stage != STAGE_TILE)
+        return false;
+    bool may_fault = false;
+    FOR_OPS(op, fn->body)
+        may_fault |= op_holds(op, FAULTS);
+    lower_host(fn->body, target, may_fault);
+    fn->stage = STAGE_THREAD;
+    return true;
+}

@@ -1,0 +1,65 @@
+/* Give each grid its variants, and each variant its layouts: from loop IR to tile IR.
+ *
+ * The choice follows memory. Neighbouring lanes should touch neighbouring elements, so they go to the loop along which
+ * the most bytes lie: an inner loop (plan_rows.c) or an axis of the grid (plan_points.c). */
+#include "codegen/schedule/merge_axes.h"
+#include "codegen/schedule/passes.h"
+#include "codegen/schedule/plans.h"
+#include "codegen/schedule/spill_scratch.h"
+
+/* Shared memory kept back from scratch, for the buffers through which warps merge their results. */
+enum { MERGE_BUFFER_BYTES = 16 << 10 };
+
+static bool fits_teams(const Survey *s) {
+    return s->main && s->team_scratch_bytes <= s->target->max_shared_bytes - MERGE_BUFFER_BYTES &&
+           s->thread_scratch_bytes <= s->target->max_local_bytes;
+}
+
+static bool fits_threads(const Survey *s) {
+    return s->team_scratch_bytes + s->thread_scratch_bytes <= s->target->max_local_bytes;
+}
+
+static bool prefers_teams(const Survey *s) {
+    double weight = 0;
+    VEC_FOR(team, &s->teams)
+        weight += survey_weight_along(s, *team);
+    return weight > survey_weight_along(s, lane_axis(s));
+}
+
+static void schedule_grid(Op *grid, const Target *target) {
+    Arena arena = {0};
+    Survey s = survey_grid(merge_axes(grid, &arena), target, &arena);
+    if (!fits_teams(&s) && !fits_threads(&s))
+        s = survey_grid(spill_scratch(&s), target, &arena);
+    Variants variants = variants_start(&s);
+    if (target->lanes == 1) {
+        plan_serial(&variants);
+    } else if (fits_teams(&s) && (prefers_teams(&s) || !fits_threads(&s))) {
+        plan_rows(&variants);
+    } else {
+        if (fits_teams(&s))
+            plan_columns(&variants);
+        plan_points(&variants);
+    }
+    variants_finish(&variants);
+    arena_release(&arena);
+}
+
+static void schedule_region(Region *region, const Target *target) {
+    FOR_OPS_SAFE(op, region) {
+        if (op->kind == OP_GRID) {
+            schedule_grid(op, target);
+            continue;
+        }
+        VEC_FOR(inner, &op->regions)
+            schedule_region(*inner, target);
+    }
+}
+
+bool pass_choose_variants(Function *fn, const Target *target) {
+    if (fn->stage != STAGE_LOOP)
+        return false;
+    schedule_region(fn->body, target);
+    fn->stage = STAGE_TILE;
+    return true;
+}

@@ -1,0 +1,126 @@
+#include "codegen/schedule/contiguity.h"
+
+#include "codegen/schedule/layout.h"
+#include "compiler/ir/affine.h"
+#include "compiler/ir/memory.h"
+#include "compiler/ir/multiple.h"
+#include "support/numbers.h"
+
+/* An axis's stride: a constant times, unless it is NULL, a value that only the launch knows, times perhaps more. */
+typedef struct {
+    int64_t constant;
+    Value *unknown;
+} Stride;
+
+static Stride stride_of(const Value *array, int axis) {
+    int rank = array_rank(array);
+    if (array_is_strided(array))
+        return (Stride){1, axis == rank - 1 ? NULL : array_stride(array, axis)};
+    Stride stride = {1, NULL};
+    for (int inner = rank - 1; inner > axis; inner--) {
+        Value *size = array_size(array, inner);
+        if (value_is_const(size))
+            stride.constant = (int64_t)((Bits)stride.constant * size->bits);
+        else if (!stride.unknown)
+            stride.unknown = size;
+    }
+    return stride;
+}
+
+static bool is_contiguous(const Dependence *deps, const Op *access, const Op *loop) {
+    Bits step = 0;
+    for (int axis = 0; axis < access_num_indices(access); axis++) {
+        Affine index = affine_of(access_index(access, axis));
+        Stride stride = stride_of(access_array(access), axis);
+        for (int i = 0; i < index.num_terms; i++) {
+            AffineTerm term = index.terms[i];
+            if (term.value == loop_index(loop) && !stride.unknown)
+                step += (Bits)term.factor * (Bits)stride.constant;
+            else if (depends_on(deps, term.value, loop))
+                return false;
+        }
+    }
+    return step == 1;
+}
+
+Op *contiguous_loop(const Dependence *deps, const Op *access) {
+    for (const Op *inner = access; inner != deps->root; inner = op_parent(inner))
+        if (loop_is_parallel(op_parent(inner)) && is_contiguous(deps, access, op_parent(inner)))
+            return op_parent(inner);
+    return NULL;
+}
+
+bool ensure_multiple(const Dependence *deps, Value *value, int64_t multiple, DemandList *demands) {
+    if (known_multiple(value) >= multiple)
+        return true;
+    if (!demands || value_is_const(value) || value_is_inside(value, deps->root))
+        return false;
+    VEC_PUSH(deps->sets.arena, demands, (Demand){value, multiple});
+    return true;
+}
+
+/* `value` is NULL for the index's constant part. */
+static bool ensure_term(const Dependence *deps, Value *value, int64_t factor, Stride stride, int width,
+                        DemandList *demands) {
+    int64_t known = power_of_two_factor(factor) * power_of_two_factor(stride.constant);
+    if (stride.unknown)
+        return ensure_multiple(deps, stride.unknown, width / (known * (value ? known_multiple(value) : 1)), demands);
+    return value ? ensure_multiple(deps, value, width / known, demands) : known >= width;
+}
+
+bool ensure_aligned_offset(const Dependence *deps, const Op *access, const Op *loop, int width, DemandList *demands) {
+    int before = demands ? demands->count : 0;
+    bool aligned = true;
+    for (int axis = 0; axis < access_num_indices(access); axis++) {
+        Affine index = affine_of(access_index(access, axis));
+        Stride stride = stride_of(access_array(access), axis);
+        aligned &= ensure_term(deps, NULL, index.constant, stride, width, demands);
+        for (int i = 0; i < index.num_terms; i++)
+            if (index.terms[i].value != loop_index(loop))
+                aligned &= ensure_term(deps, index.terms[i].value, index.terms[i].factor, stride, width, demands);
+    }
+    if (!aligned && demands)
+        demands->count = before;
+    return aligned;
+}
+
+static Affine index_at_zero(const Op *access, int axis, const Op *loop) {
+    Affine index = affine_of(access_index(access, axis)), own = affine_of(loop_index(loop));
+    affine_add(&index, &own, -affine_factor(&index, loop_index(loop)));
+    return index;
+}
+
+bool offset_is_known_before(const Op *access, const Op *loop) {
+    for (int axis = 0; axis < access_num_indices(access); axis++) {
+        Affine index = index_at_zero(access, axis, loop);
+        for (int i = 0; i < index.num_terms; i++)
+            if (value_is_inside(index.terms[i].value, loop))
+                return false;
+    }
+    return true;
+}
+
+Value *build_offset_before(Builder *b, const Op *access, const Op *loop) {
+    const Value *array = access_array(access);
+    Value *offset = const_i64(b->fn, 0);
+    for (int axis = 0; axis < array_rank(array); axis++) {
+        Affine affine = index_at_zero(access, axis, loop);
+        Value *index = build_affine(b, &affine);
+        if (array_is_strided(array))
+            index = build_binary(b, OP_MUL, index, array_stride(array, axis));
+        else
+            offset = build_binary(b, OP_MUL, offset, array_size(array, axis));
+        offset = build_binary(b, OP_ADD, offset, index);
+    }
+    return offset;
+}
+
+bool offsets_match(const Op *a, const Op *b) {
+    const Value *x = access_array(a), *y = access_array(b);
+    if (x != y && (array_rank(x) != array_rank(y) || array_is_strided(x) || array_is_strided(y)))
+        return false;
+    for (int axis = 0; axis < array_rank(x); axis++)
+        if (access_index(a, axis) != access_index(b, axis) || (axis && array_size(x, axis) != array_size(y, axis)))
+            return false;
+    return true;
+}

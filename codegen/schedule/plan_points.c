@@ -1,0 +1,237 @@
+/* Schedules in which the lanes of a warp hold neighbouring points: elementwise work, stencils, gathers, transposes,
+ * column sums, and whatever has no better schedule. */
+#include "codegen/schedule/plans.h"
+
+#include "codegen/schedule/vectorize.h"
+#include "support/numbers.h"
+
+enum {
+    BLOCK_THREADS = 256,
+    LIGHT_OPS = 96,        // Up to here a point is too little work for a thread.
+    HEAVY_OPS = 400,       // From here on it is too much code to repeat.
+    SCALAR_REPEAT = 4,     // Light points a thread, where they cannot form a vector.
+    REUSE_REPEAT = 4,      // Points that share a load from an inner loop, in one thread's registers.
+    LINE_VECTORS = 8,      // Vectors in a cache line: the fewest lanes that should lie along memory.
+    COLUMN_MIN_TERMS = 64, // Shorter loops are not worth a merge through shared memory.
+    CPU_POINTS = 4096,     // Light points a block, which pays for handing the block to a thread.
+};
+
+Op *lane_axis(const Survey *s) {
+    Op *best = NULL;
+    VEC_FOR(axis, &s->axes) {
+        bool is_longer = !best || !loop_is_small(*axis) || loop_is_small(best);
+        if (is_longer && (!best || survey_weight_along(s, *axis) >= survey_weight_along(s, best)))
+            best = *axis;
+    }
+    return best;
+}
+
+/* The most threads that an axis with this layout's slots can use. */
+static int64_t useful_threads(const Op *axis, Layout layout) {
+    int64_t extent = op_attr(axis, ATTR_TILE, loop_constant_extent(axis));
+    return extent < 0 || extent > INT32_MAX ? INT32_MAX : next_power_of_two(cdiv_i64(extent, layout_slots(layout)));
+}
+
+/* Adds threads to an axis; they must lie just above any that it has. */
+static int widen_axis(Op *axis, int spacing, int factor) {
+    Layout layout = loop_layout(axis);
+    layout.spacing = layout.spread > 1 ? layout.spacing : spacing;
+    layout.spread *= factor;
+    loop_set_layout(axis, layout);
+    return spacing * factor;
+}
+
+int spread_axes(Variant *variant, int spacing, int threads) {
+    const Survey *s = &variant->survey;
+    Op *top = s->grid;
+    VEC_FOR(axis, &s->axes) {
+        Layout layout = loop_layout(*axis);
+        if (layout.spread > 1 && layout.spread * layout.spacing == spacing)
+            top = *axis;
+    }
+    for (int i = s->axes.count - 1; i >= 0 && spacing < threads; i--) {
+        Op *axis = s->axes.items[i];
+        int64_t useful = useful_threads(axis, loop_layout(axis));
+        if (loop_layout(axis).spread == 1 && useful > 1) {
+            spacing = widen_axis(axis, spacing, (int)min_i64(useful, threads / spacing));
+            top = axis;
+        }
+    }
+    return spacing < s->target->lanes ? widen_axis(top, spacing, s->target->lanes / spacing) : spacing;
+}
+
+/* `tile T` on an axis: a block takes T of its indices, in several steps if its threads and slots hold fewer. */
+static void honour_tiles(const Survey *s) {
+    VEC_FOR(axis, &s->axes) {
+        Layout layout = loop_layout(*axis);
+        int64_t steps = op_attr(*axis, ATTR_TILE, 1) / layout_tile(layout);
+        layout.steps = (int)clamp_i64(steps, layout.steps, INT32_MAX);
+        loop_set_layout(*axis, layout);
+    }
+}
+
+static bool inner_loops_follow(const Survey *s, const Op *axis) {
+    VEC_FOR(access, &s->accesses)
+        if (access->in_loop && access->along == axis)
+            return true;
+    return false;
+}
+
+/* Several points in one thread only pay if they make its accesses wider: elsewhere they cost it parallelism. */
+static int axis_vector(const Survey *s, const Op *axis) {
+    if (s->num_ops > HEAVY_OPS || (s->has_loops && !inner_loops_follow(s, axis)))
+        return 1;
+    int64_t extent = op_attr(axis, ATTR_TILE, loop_constant_extent(axis));
+    return (int)min_i64(survey_vector(s, axis), extent < 0 ? INT32_MAX : next_power_of_two(extent));
+}
+
+/* Whether an inner loop loads something that differs along `lanes` but not along `axis`. */
+static bool axis_shares_loads(const Survey *s, const Op *axis, const Op *lanes) {
+    VEC_FOR(access, &s->accesses) {
+        const Value *loaded = access->op->kind == OP_LOAD ? op_result(access->op, 0) : NULL;
+        if (loaded && access->in_loop && depends_on(&s->deps, loaded, lanes) && !depends_on(&s->deps, loaded, axis))
+            return true;
+    }
+    return false;
+}
+
+/* The other axis that memory lies along, as in a transpose, or NULL. */
+static Op *crossing_axis(const Survey *s, const Op *lanes) {
+    VEC_FOR(axis, &s->axes)
+        if (*axis != lanes && !loop_is_irregular(s, *axis) &&
+            survey_weight_along(s, *axis) * 8 > survey_weight_along(s, lanes))
+            return *axis;
+    return NULL;
+}
+
+static Layout lane_layout(const Survey *s, const Op *lanes, Flavour flavour) {
+    Layout layout = SERIAL_LAYOUT;
+    layout.vector = flavour == FLAVOUR_SCALAR ? 1 : axis_vector(s, lanes);
+    bool is_light = !s->has_loops && s->num_ops <= LIGHT_OPS && !loop_is_irregular(s, lanes);
+    int64_t extent = op_attr(lanes, ATTR_TILE, loop_constant_extent(lanes));
+    if (is_light && (extent < 0 || extent >= (int64_t)s->target->lanes * SCALAR_REPEAT))
+        layout.repeat = (int)max_i64(SCALAR_REPEAT / layout.vector, 1);
+    return layout;
+}
+
+/* A thread holds a square of vectors, so both sides of the transpose move whole vectors, and whole sectors a warp. */
+static int lay_crossing(const Survey *s, Op *crossing, Flavour flavour, int spacing) {
+    Layout layout = SERIAL_LAYOUT;
+    layout.vector = flavour == FLAVOUR_SCALAR ? 1 : (int)min_i64(axis_vector(s, crossing), LINE_VECTORS);
+    layout.spread = (int)min_i64(useful_threads(crossing, layout), BLOCK_THREADS / spacing);
+    layout.spacing = spacing;
+    loop_set_layout(crossing, layout);
+    return spacing * layout.spread;
+}
+
+static void lay_shared_loads(const Survey *s, const Op *lanes) {
+    for (int i = s->axes.count - 1; i >= 0 && s->num_ops <= LIGHT_OPS; i--) {
+        Op *axis = s->axes.items[i];
+        if (axis == lanes || loop_is_irregular(s, axis) || !axis_shares_loads(s, axis, lanes))
+            continue;
+        Layout layout = loop_layout(axis);
+        layout.repeat = layout.vector > 1 ? 1 : (int)min_i64(REUSE_REPEAT, useful_threads(axis, layout));
+        loop_set_layout(axis, layout);
+        return;
+    }
+}
+
+static void add_points(Variants *variants, Flavour flavour, int most_lanes, Value *condition) {
+    Variant variant;
+    if (!variant_start(variants, &variant, flavour, condition))
+        return;
+    const Survey *s = &variant.survey;
+    Op *lanes = lane_axis(s), *crossing = crossing_axis(s, lanes);
+    Layout layout = lane_layout(s, lanes, flavour);
+    layout.spread = (int)min_i64(useful_threads(lanes, layout), crossing ? LINE_VECTORS : most_lanes);
+    loop_set_layout(lanes, layout);
+    int spacing = crossing ? lay_crossing(s, crossing, flavour, layout.spread) : layout.spread;
+    lay_shared_loads(s, lanes);
+    variant.threads = spread_axes(&variant, spacing, BLOCK_THREADS);
+    honour_tiles(s);
+
+    int points = 1;
+    VEC_FOR(axis, &s->axes)
+        points *= layout_slots(loop_layout(*axis));
+    text_printf(&variant.description, "%d point%s to a thread, %d threads along '%s'", points, points > 1 ? "s" : "",
+                loop_layout(lanes).spread, loop_name(lanes));
+    variant_finish(variants, &variant);
+}
+
+void plan_points(Variants *variants) {
+    const Survey *s = variants->original;
+    const Op *lanes = lane_axis(s);
+    int vector = axis_vector(s, lanes);
+    bool has_choice = s->axes.count > 1 && !crossing_axis(s, lanes) && !op_has_attr(lanes, ATTR_TILE);
+    for (Flavour flavour = FLAVOUR_WHOLE; flavour <= FLAVOUR_SCALAR; flavour++) {
+        bool needs_shift = flavour == FLAVOUR_RAGGED && !can_align_unshifted(s, lanes, vector);
+        if (needs_shift || !flavour_is_useful(s, lanes, vector, flavour))
+            continue;
+        // Short rows leave threads to the axis before. A row of up to four tiles wastes little of its last one.
+        int slots = layout_slots(lane_layout(s, lanes, flavour));
+        if (has_choice && loop_constant_extent(lanes) < 0) {
+            add_points(variants, flavour, LINE_VECTORS,
+                       variants_extent_at_most(variants, lanes, (int64_t)3 * LINE_VECTORS * slots));
+            add_points(variants, flavour, s->target->lanes, variants_always(variants));
+        } else {
+            add_points(variants, flavour, has_choice ? s->target->lanes : BLOCK_THREADS, variants_always(variants));
+        }
+    }
+}
+
+static void add_columns(Variants *variants, Flavour flavour, Value *condition) {
+    Variant variant;
+    if (!variant_start(variants, &variant, flavour, condition))
+        return;
+    const Survey *s = &variant.survey;
+    Op *lanes = lane_axis(s);
+    Layout layout = SERIAL_LAYOUT;
+    layout.vector = flavour == FLAVOUR_SCALAR ? 1 : axis_vector(s, lanes);
+    layout.spread = (int)min_i64(useful_threads(lanes, layout), layout.vector > 1 ? LINE_VECTORS : s->target->lanes);
+    loop_set_layout(lanes, layout);
+    variant.threads = 2 * BLOCK_THREADS;
+    Layout team = {.vector = 1, .spread = variant.threads / layout.spread, .spacing = layout.spread};
+    VEC_FOR(loop, &s->teams) {
+        bool is_plain = !loop_is_irregular(s, *loop) && !loop_holds_loops(*loop) && s->num_ops <= LIGHT_OPS;
+        team.repeat = is_plain ? SCALAR_REPEAT : 1;
+        loop_set_layout(*loop, team);
+    }
+    text_printf(&variant.description, "%d points to a block, along '%s'; %d threads share each loop over '%s'",
+                (int)layout_tile(layout), loop_name(lanes), team.spread, loop_name(s->main));
+    variant_finish(variants, &variant);
+}
+
+void plan_columns(Variants *variants) {
+    const Survey *s = variants->original;
+    const Op *lanes = lane_axis(s);
+    bool is_along = inner_loops_follow(s, lanes) && !survey_has_irregular_axis(s);
+    int vector = is_along ? axis_vector(s, lanes) : 1;
+    // Below this many points, their threads could not keep enough loads in flight; or, spread over a block each, the
+    // points would still not be too many.
+    int64_t few = (int64_t)s->target->processors * (is_along ? 2 * BLOCK_THREADS * vector : s->target->lanes);
+    Value *condition = variants_points_at_most(variants, few);
+    if (survey_host_knows_range(s, s->main)) {
+        Value *is_short = variants_extent_at_most(variants, s->main, COLUMN_MIN_TERMS - 1);
+        condition = variants_both(variants, condition, build_unary(&variants->head, OP_NOT, is_short));
+    }
+    if (!is_along) {
+        plan_long_rows(variants, condition);
+        return;
+    }
+    if (vector > 1 && flavour_is_useful(s, lanes, vector, FLAVOUR_WHOLE))
+        add_columns(variants, FLAVOUR_WHOLE, condition);
+    add_columns(variants, FLAVOUR_SCALAR, condition);
+}
+
+void plan_serial(Variants *variants) {
+    Variant variant;
+    if (!variant_start(variants, &variant, FLAVOUR_SCALAR, variants_always(variants)))
+        return;
+    const Survey *s = &variant.survey;
+    Op *last = s->axes.items[s->axes.count - 1];
+    Layout layout = SERIAL_LAYOUT;
+    layout.steps = (int)min_i64(op_attr(last, ATTR_TILE, s->has_loops ? 1 : CPU_POINTS), INT32_MAX);
+    loop_set_layout(last, layout);
+    text_printf(&variant.description, "%d point%s at a time to a thread", layout.steps, layout.steps > 1 ? "s" : "");
+    variant_finish(variants, &variant);
+}

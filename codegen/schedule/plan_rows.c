@@ -1,0 +1,279 @@
+/* Schedules in which a team of threads spreads over a point's inner loops, for grids whose memory lies along those.
+ *
+ * The team grows with the row: part of a warp, a warp, a block, a cluster. While one tile covers the row there is no
+ * loop, so passes over the same row make the same reads, `share` merges them, and the row stays in registers. A row
+ * that is read only once, or is too long for that, streams through a loop. */
+#include "codegen/schedule/plans.h"
+
+#include "compiler/ir/memory.h"
+#include "support/numbers.h"
+
+enum {
+    VECTORS_IN_FLIGHT = 4,    // A thread. With a quarter of a processor's threads loading, they cover memory's latency.
+    KEPT_ELEMENTS = 64,       // The most that a thread holds between passes.
+    WARP_ROW_ELEMENTS = 2048, // Up to here a row stays in one warp, and needs no barrier.
+    WARP_STREAM_TILES = 8,    // A longer row streams through a block, so that the launch's last rows end together.
+    SMALL_TEAMS_THREADS = 128,
+    STREAM_THREADS = 256,
+    KEPT_THREADS = 512, // A block, where a cluster can take the rest: two such blocks overlap their loads and stores.
+    LIGHT_OPS = 160,
+};
+
+typedef struct {
+    Layout row;       // Of the main loop.
+    int point_repeat; // Rows that a team holds at once.
+    int threads;
+} RowShape;
+
+/* What all the variants of one flavour have in common. */
+typedef struct {
+    Variants *variants;
+    const Survey *s;
+    Flavour flavour;
+    Value *condition;
+    int vector, repeat;
+    int least_spread, most_spread;
+    int kept_arrays; // Those that more than one team loop loads.
+} Rows;
+
+static bool is_plain(const Survey *s, const Op *loop) { return !loop_is_irregular(s, loop) && !loop_holds_loops(loop); }
+
+static const Op *team_of(const Survey *s, const Op *op) {
+    VEC_FOR(team, &s->teams)
+        if (op_is_within(op, *team))
+            return *team;
+    return NULL;
+}
+
+static bool is_row_load(const Survey *s, const Traffic *access) {
+    const Op *team = team_of(s, access->op);
+    return access->op->kind == OP_LOAD && team && loops_share_range(team, s->main) && is_plain(s, team) &&
+           depends_on(&s->deps, op_result(access->op, 0), team);
+}
+
+static int count_kept_arrays(const Survey *s) {
+    Map first_team = {.arena = s->arena}, kept = {.arena = s->arena};
+    VEC_FOR(access, &s->accesses) {
+        if (!is_row_load(s, access))
+            continue;
+        Value *array = access_array(access->op);
+        const Op *first = map_get(&first_team, array);
+        if (!first)
+            map_put(&first_team, array, (void *)team_of(s, access->op));
+        else if (first != team_of(s, access->op))
+            map_put(&kept, array, array);
+    }
+    return (int)kept.count;
+}
+
+/* Loops over the main loop's range get its layout. The others get what suits them on the same threads. */
+static Layout team_loop_layout(const Variant *variant, const Op *loop, Layout row) {
+    const Survey *s = &variant->survey;
+    if (loop == s->main || (loops_share_range(loop, s->main) && is_plain(s, loop)))
+        return row;
+    Layout layout = {.vector = 1, .spread = row.spread, .spacing = 1, .repeat = 1};
+    int64_t extent = loop_constant_extent(loop);
+    if (variant->flavour != FLAVOUR_SCALAR)
+        layout.vector = survey_vector(s, loop);
+    while (extent >= 0 && layout.vector > 1 && layout_tile(layout) >= 2 * extent)
+        layout.vector /= 2;
+    if (is_plain(s, loop) && layout.vector == 1)
+        layout.repeat = (int)clamp_i64(extent < 0 ? INT32_MAX : cdiv_i64(extent, row.spread), 1, VECTORS_IN_FLIGHT);
+    return layout;
+}
+
+static void describe(Variant *variant, RowShape shape, int kept_arrays) {
+    const Survey *s = &variant->survey;
+    Text *text = &variant->description;
+    int spread = shape.row.spread, lanes = s->target->lanes;
+    text_printf(text, "each row over '%s' to ", loop_name(s->main));
+    if (spread < lanes)
+        text_printf(text, "%d lanes of a warp", spread);
+    else if (spread == lanes)
+        text_puts(text, "a warp");
+    else if (variant->cluster == 1)
+        text_puts(text, "a block");
+    else
+        text_printf(text, "a cluster of %d blocks", variant->cluster);
+    if (shape.row.steps == 1)
+        text_printf(text, ", up to %d at once%s", (int)layout_tile(shape.row), kept_arrays ? ", kept on chip" : "");
+    else
+        text_printf(text, ", streamed %d at a time", (int)layout_tile(shape.row));
+}
+
+/* Leaves room for the buffers through which warps merge their results. */
+static int points_that_fit(const Survey *s) {
+    int64_t room = s->target->max_shared_bytes / 4;
+    return 1 << log2_i64(clamp_i64(room / max_i64(s->team_scratch_bytes, 1), 1, s->target->max_threads));
+}
+
+static void add_rows(const Rows *rows, RowShape shape, Value *condition) {
+    Variant variant;
+    if (!variant_start(rows->variants, &variant, rows->flavour,
+                       variants_both(rows->variants, rows->condition, condition)))
+        return;
+    const Survey *s = &variant.survey;
+    VEC_FOR(loop, &s->teams)
+        loop_set_layout(*loop, team_loop_layout(&variant, *loop, shape.row));
+    int spread = shape.row.spread;
+    if (spread > s->target->lanes) {
+        variant.threads = (int)min_i64(spread, shape.threads);
+        variant.cluster = spread / variant.threads;
+    } else {
+        Op *last = s->axes.items[s->axes.count - 1];
+        Layout points = SERIAL_LAYOUT;
+        points.repeat = loop_constant_extent(last) < 0 || loop_constant_extent(last) >= 64 ? shape.point_repeat : 1;
+        loop_set_layout(last, points);
+        int64_t wanted = op_has_attr(last, ATTR_TILE) ? s->target->max_threads / 4 : shape.threads;
+        variant.threads = spread_axes(&variant, spread, (int)min_i64(wanted, (int64_t)spread * points_that_fit(s)));
+    }
+    describe(&variant, shape, rows->kept_arrays);
+    variant_finish(rows->variants, &variant);
+}
+
+static RowShape streamed(const Rows *rows, int spread) {
+    spread = (int)clamp_i64(spread, rows->least_spread, rows->most_spread);
+    Layout row = {.vector = rows->vector, .spread = spread, .spacing = 1, .repeat = rows->repeat};
+    return (RowShape){row, 1, spread <= rows->s->target->lanes ? SMALL_TEAMS_THREADS : rows->s->target->max_threads};
+}
+
+/* The shape whose one tile holds this many vectors. */
+static RowShape at_once(const Rows *rows, int64_t vectors) {
+    const Target *target = rows->s->target;
+    int64_t spread = clamp_i64(next_power_of_two(vectors) / rows->repeat, rows->least_spread, rows->most_spread);
+    int64_t most_slots = KEPT_ELEMENTS / max_i64(rows->kept_arrays, 1);
+    int64_t elements = (vectors - (rows->flavour == FLAVOUR_RAGGED)) * rows->vector;
+    if (elements <= WARP_ROW_ELEMENTS && elements <= most_slots * target->lanes)
+        spread = min_i64(spread, target->lanes);
+    if (rows->most_spread > target->max_threads)
+        spread = min_i64(spread, (int64_t)KEPT_THREADS * target->max_cluster);
+    RowShape shape = streamed(rows, (int)spread);
+    shape.row.repeat = (int)cdiv_i64(vectors, spread);
+    shape.row.steps = 1;
+    if (rows->flavour == FLAVOUR_WHOLE && rows->least_spread < target->lanes && rows->s->num_ops <= LIGHT_OPS / 2)
+        shape.point_repeat = (int)max_i64(rows->repeat / shape.row.repeat, 1);
+    if (rows->most_spread > target->max_threads && spread > target->lanes)
+        shape.threads = KEPT_THREADS;
+    return shape;
+}
+
+static bool fits_registers(const Rows *rows, RowShape shape) {
+    int budget = shape.row.spread > KEPT_THREADS && shape.threads > KEPT_THREADS ? KEPT_ELEMENTS / 2 : KEPT_ELEMENTS;
+    int slack = rows->flavour == FLAVOUR_RAGGED ? rows->vector : 0;
+    return (int64_t)(layout_slots(shape.row) - slack) * max_i64(rows->kept_arrays, 1) <= budget;
+}
+
+/* Buckets of row length, each twice the one before; in the rarer flavours, which cost as much to compile, fewer. */
+static void add_rows_at_once(const Rows *rows) {
+    const Op *main = rows->s->main;
+    bool ragged = rows->flavour == FLAVOUR_RAGGED;
+    int64_t slack = ragged ? rows->vector - 1 : 0, extent = loop_constant_extent(main);
+    int64_t longest = rows->kept_arrays ? INT32_MAX : (int64_t)rows->s->target->lanes * rows->repeat;
+    int64_t vectors = extent >= 0 ? cdiv_i64(max_i64(min_i64(extent, INT32_MAX) + slack, 1), rows->vector)
+                                  : (int64_t)rows->least_spread * (rows->flavour == FLAVOUR_WHOLE ? 2 : rows->repeat);
+    for (; vectors <= longest; vectors *= 2) {
+        // One vector more takes a ragged row of the bucket's full length, which is common, in the same team.
+        bool is_edge = ragged && extent < 0 && vectors * rows->vector == WARP_ROW_ELEMENTS;
+        RowShape shape = at_once(rows, vectors + is_edge);
+        if (!fits_registers(rows, shape))
+            return;
+        add_rows(rows, shape, variants_extent_at_most(rows->variants, main, layout_tile(shape.row) - slack));
+        if (extent >= 0)
+            return;
+    }
+}
+
+static void add_rows_streamed(const Rows *rows) {
+    const Survey *s = rows->s;
+    Variants *variants = rows->variants;
+    int lanes = s->target->lanes;
+    Value *few = variants_points_at_most(variants, (int64_t)s->target->processors * 4);
+    if (!survey_host_knows_range(s, s->main)) {
+        add_rows(rows, streamed(rows, STREAM_THREADS), few);
+        add_rows(rows, streamed(rows, lanes), variants_always(variants));
+        return;
+    }
+    int64_t warp_tile = layout_tile(streamed(rows, lanes).row);
+    bool loops_inside = loop_holds_loops(s->main);
+    Value *is_short = variants_extent_at_most(variants, s->main, loops_inside ? warp_tile : WARP_ROW_ELEMENTS);
+    Value *is_middling = variants_extent_at_most(variants, s->main, warp_tile * WARP_STREAM_TILES);
+    is_middling = variants_both(variants, is_middling, build_unary(&variants->head, OP_NOT, few));
+    if (!rows->kept_arrays || rows->flavour == FLAVOUR_SCALAR || rows->kept_arrays > 1)
+        add_rows(rows, streamed(rows, lanes), build_binary(&variants->head, OP_OR, is_short, is_middling));
+    if (rows->flavour != FLAVOUR_SCALAR && !loops_inside && rows->most_spread > s->target->max_threads) {
+        Value *very_few = variants_points_at_most(variants, s->target->processors / 2);
+        Value *fits_block = variants_extent_at_most(variants, s->main, layout_tile(streamed(rows, STREAM_THREADS).row));
+        very_few = variants_both(variants, very_few, build_unary(&variants->head, OP_NOT, fits_block));
+        RowShape shape = streamed(rows, KEPT_THREADS * s->target->max_cluster);
+        shape.threads = KEPT_THREADS;
+        add_rows(rows, shape, very_few);
+    }
+    add_rows(rows, streamed(rows, rows->kept_arrays ? 2 * STREAM_THREADS : STREAM_THREADS), variants_always(variants));
+}
+
+/* `tile T` on the main loop: T indices at a time, by as many threads as that can use. */
+static void add_rows_as_written(Rows *rows) {
+    int64_t tile = op_attr(rows->s->main, ATTR_TILE, 1);
+    rows->vector = (int)clamp_i64(tile / rows->least_spread, 1, rows->vector);
+    rows->most_spread = (int)min_i64(rows->most_spread, rows->s->target->max_threads);
+    RowShape shape = streamed(rows, (int)min_i64(tile / rows->vector / rows->repeat, INT32_MAX));
+    int most_repeat = is_plain(rows->s, rows->s->main) ? (int)max_i64(KEPT_ELEMENTS / 2 / rows->vector, 1) : 1;
+    shape.row.repeat = (int)clamp_i64(tile / rows->vector / shape.row.spread, 1, most_repeat);
+    if (layout_tile(shape.row) < tile && rows->flavour != FLAVOUR_SCALAR)
+        diag_warning(op_function(rows->s->main)->module->diags, rows->s->main->span,
+                     "'tile %lld' on '%s' does not fit a block's registers; using %lld", (long long)tile,
+                     loop_name(rows->s->main), (long long)layout_tile(shape.row));
+    add_rows(rows, shape, variants_always(rows->variants));
+}
+
+/* A cluster's opening handshake must be met by all its threads, outside any branch or loop. */
+static bool suits_cluster(const Survey *s) {
+    const Op *last = s->axes.items[s->axes.count - 1];
+    VEC_FOR(team, &s->teams)
+        if (op_parent(*team) != last)
+            return false;
+    FOR_OPS(op, loop_body(last))
+        if (op->regions.count && !loop_is_parallel(op) && (op_holds(op, WRITES | LOOP) || op_holds_kind(op, OP_WHILE)))
+            return false;
+    return s->axes.count == 1 && !s->team_scratch_bytes && !survey_has_irregular_axis(s);
+}
+
+static Rows rows_of(Variants *variants, Flavour flavour, Value *condition) {
+    const Survey *s = variants->original;
+    Rows rows = {variants, s, flavour, condition, .kept_arrays = count_kept_arrays(s)};
+    rows.vector = flavour == FLAVOUR_SCALAR ? 1 : survey_vector(s, s->main);
+    int64_t in_flight = rows.vector == 1 ? 2 * VECTORS_IN_FLIGHT : VECTORS_IN_FLIGHT;
+    in_flight = min_i64(in_flight, KEPT_ELEMENTS / 2 / rows.vector);
+    rows.repeat = !is_plain(s, s->main) ? 1 : s->num_ops > LIGHT_OPS ? (int)max_i64(in_flight / 4, 1) : (int)in_flight;
+    // Points that take different courses cannot share a warp's shuffles.
+    rows.least_spread = survey_has_irregular_axis(s) ? s->target->lanes : rows.vector == 1 ? 4 : 2;
+    rows.most_spread = s->target->max_threads * (suits_cluster(s) ? s->target->max_cluster : 1);
+    return rows;
+}
+
+void plan_rows(Variants *variants) {
+    const Survey *s = variants->original;
+    for (Flavour flavour = FLAVOUR_WHOLE; flavour <= FLAVOUR_SCALAR; flavour++) {
+        Rows rows = rows_of(variants, flavour, variants_always(variants));
+        if (!flavour_is_useful(s, s->main, survey_vector(s, s->main), flavour))
+            continue;
+        if (op_has_attr(s->main, ATTR_TILE)) {
+            add_rows_as_written(&rows);
+            continue;
+        }
+        bool is_fallback = flavour == FLAVOUR_SCALAR && survey_vector(s, s->main) > 1;
+        if (survey_host_knows_range(s, s->main) && is_plain(s, s->main) && !is_fallback)
+            add_rows_at_once(&rows);
+        add_rows_streamed(&rows);
+    }
+}
+
+void plan_long_rows(Variants *variants, Value *condition) {
+    const Survey *s = variants->original;
+    int vector = survey_vector(s, s->main);
+    for (Flavour flavour = FLAVOUR_WHOLE; flavour <= FLAVOUR_SCALAR; flavour += FLAVOUR_SCALAR) {
+        Rows rows = rows_of(variants, flavour, condition);
+        if (flavour == FLAVOUR_SCALAR || (vector > 1 && flavour_is_useful(s, s->main, vector, flavour)))
+            add_rows(&rows, streamed(&rows, SMALL_TEAMS_THREADS), variants_always(variants));
+    }
+}

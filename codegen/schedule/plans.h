@@ -1,0 +1,22 @@
+/* The families of schedules. Each adds its variants to a grid's chain. */
+#pragma once
+
+#include "codegen/schedule/variants.h"
+
+/* A team of threads takes each point, and spreads over its inner loops. Completes the chain. */
+void plan_rows(Variants *variants);
+/* A whole block takes each point, for launches where `condition` holds. */
+void plan_long_rows(Variants *variants, Value *condition);
+/* Each thread takes whole points. Completes the chain. */
+void plan_points(Variants *variants);
+/* The lanes take neighbouring points and the warps share their inner loops, where there are too few points to fill the
+ * device. */
+void plan_columns(Variants *variants);
+/* A device whose blocks are single threads. Completes the chain. */
+void plan_serial(Variants *variants);
+
+/* Gives the threads from `spacing` up to the axes that have none yet, the last axis first, and returns the block's
+ * size: `threads`, or less if the axes are known to be short, but never part of a warp. */
+int spread_axes(Variant *variant, int spacing, int threads);
+/* The axis along which the most memory lies; the last one if none does. */
+Op *lane_axis(const Survey *s);

@@ -1,0 +1,205 @@
+#include "codegen/schedule/survey.h"
+
+#include "codegen/schedule/contiguity.h"
+#include "compiler/ir/memory.h"
+#include "support/numbers.h"
+
+enum {
+    TYPICAL_EXTENT = 256, // Stands for a length that only the launch knows.
+    REUSE = 1024,         // Points that are taken to share an element which does not depend on all their axes.
+    SMALL_NEST = 32,      // Indices of a nest of small loops.
+};
+
+int64_t loop_constant_extent(const Op *loop) {
+    int64_t extent;
+    if (!value_is_const(loop_lo(loop)) || !value_is_const(loop_hi(loop)) ||
+        __builtin_sub_overflow((int64_t)loop_hi(loop)->bits, (int64_t)loop_lo(loop)->bits, &extent))
+        return -1;
+    return max_i64(extent, 0);
+}
+
+static bool is_any_loop(const Op *op) { return op_has(op, LOOP) || op->kind == OP_WHILE; }
+
+bool loop_is_small(const Op *loop) {
+    int64_t indices = loop_is_parallel(loop) ? loop_constant_extent(loop) : -1;
+    if (indices < 0 || indices > SMALL_LOOP)
+        return false;
+    FOR_NESTED_OPS(inner, loop_body(loop)) {
+        if (!is_any_loop(inner))
+            continue;
+        int64_t nest = indices;
+        for (const Op *outer = inner; outer != loop && nest <= SMALL_NEST; outer = op_parent(outer))
+            if (is_any_loop(outer)) {
+                int64_t extent = loop_is_parallel(outer) ? loop_constant_extent(outer) : -1;
+                nest = extent < 0 || extent > SMALL_LOOP ? INT64_MAX : nest * extent;
+            }
+        if (nest > SMALL_NEST)
+            return false;
+    }
+    return true;
+}
+
+bool loop_holds_loops(const Op *op) {
+    VEC_FOR(region, &op->regions)
+        FOR_NESTED_OPS(inner, *region)
+            if (is_any_loop(inner) && !loop_is_small(inner))
+                return true;
+    return false;
+}
+
+static bool is_cheap_to_repeat(const Op *op, const Op *grid) {
+    if (op->kind == OP_LOAD)
+        return !op_may_write(grid, access_array(op));
+    if (op->kind != OP_REDUCE || !loop_is_small(op))
+        return op_has(op, ELEMENTWISE | FAULTS);
+    FOR_NESTED_OPS(inner, loop_body(op))
+        if (inner->kind == OP_LOAD && !is_cheap_to_repeat(inner, grid))
+            return false;
+    return true;
+}
+
+/* A body's one parallel loop is a further axis if all else there is cheap enough to repeat in each of its threads. */
+static Op *further_axis(const Op *axis, const Op *grid) {
+    Op *last = loop_body(axis)->last->prev;
+    if (!last || (last->kind != OP_GRID && last->kind != OP_EACH) || value_is_inside(loop_lo(last), grid) ||
+        value_is_inside(loop_hi(last), grid))
+        return NULL;
+    for (const Op *op = last->prev; op; op = op->prev)
+        if (!is_cheap_to_repeat(op, grid))
+            return NULL;
+    return last;
+}
+
+OpList grid_axes(Op *grid, Arena *arena) {
+    OpList axes = {0};
+    for (Op *axis = grid; axis && axes.count < MAX_RANK; axis = further_axis(axis, grid))
+        VEC_PUSH(arena, &axes, axis);
+    return axes;
+}
+
+static bool is_axis(const Survey *s, const Op *op) {
+    VEC_FOR(axis, &s->axes)
+        if (*axis == op)
+            return true;
+    return false;
+}
+
+/* What the course of an op varies with. An `if` with a loop in it is too dear to run both ways under masks. */
+static LoopSet steering_loops(const Survey *s, const Op *op) {
+    if (op->kind == OP_WHILE || op->kind == OP_SCRATCH)
+        return ~(LoopSet)0;
+    if (op_has(op, LOOP))
+        return dependence_of_range(&s->deps, op);
+    bool holds_loop = op->kind == OP_IF && (op_holds(op, LOOP | DECLARES_ARRAY) || op_holds_kind(op, OP_WHILE));
+    return holds_loop ? dependence_of(&s->deps, op_operand(op, 0)) : 0;
+}
+
+static void mark_irregular(Survey *s, Op *op) {
+    LoopSet steering = steering_loops(s, op);
+    for (Op *outer = op; steering && outer != s->grid;) {
+        outer = op_parent(outer);
+        if (op_has(outer, LOOP) && steering & loop_bit(&s->deps, outer))
+            map_put(&s->irregular, outer, outer);
+    }
+    if (op_has(op, LOOP) && loop_depth(&s->deps, op) == MAX_DEPTH)
+        map_put(&s->irregular, op, op);
+}
+
+static Traffic describe_access(const Survey *s, Op *op) {
+    const Value *array = access_array(op);
+    Traffic access = {op, contiguous_loop(&s->deps, op), type_bytes(array->type), false};
+    LoopSet varies = 0;
+    for (int axis = 0; axis < array_rank(array); axis++)
+        varies |= dependence_of(&s->deps, access_index(op, axis));
+    for (const Op *outer = op; outer != s->grid;) {
+        outer = op_parent(outer);
+        if (is_axis(s, outer)) {
+            bool is_shared = !(varies & loop_bit(&s->deps, outer)) && loop_constant_extent(outer) != 1;
+            access.weight /= is_shared ? REUSE : 1;
+        } else if (is_any_loop(outer)) {
+            int64_t extent = outer->kind == OP_WHILE ? -1 : loop_constant_extent(outer);
+            access.weight *= extent < 0 ? TYPICAL_EXTENT : (double)extent;
+            access.in_loop |= !loop_is_small(outer);
+        }
+    }
+    return access;
+}
+
+double survey_weight_along(const Survey *s, const Op *loop) {
+    double weight = 0;
+    VEC_FOR(access, &s->accesses)
+        weight += access->along == loop ? access->weight : 0;
+    return weight;
+}
+
+int survey_vector(const Survey *s, const Op *loop) {
+    int vector = 1;
+    VEC_FOR(access, &s->accesses)
+        if (access->along == loop && access->op->kind != OP_ATOMIC)
+            vector = (int)max_i64(vector, s->target->vector_bytes / type_bytes(access_array(access->op)->type));
+    return loop_is_irregular(s, loop) ? 1 : vector;
+}
+
+bool survey_has_irregular_axis(const Survey *s) {
+    VEC_FOR(axis, &s->axes)
+        if (loop_is_irregular(s, *axis))
+            return true;
+    return false;
+}
+
+/* Adds the best team loops of a region, and returns the weight along them. On a tie the outer loop wins. */
+static double choose_teams(Survey *s, const Region *region) {
+    double total = 0;
+    FOR_OPS(op, region) {
+        if (op->kind == OP_COMBINE || (op_has(op, LOOP) && loop_depth(&s->deps, op) == MAX_DEPTH))
+            continue;
+        int before = s->teams.count;
+        double inner = 0;
+        VEC_FOR(body, &op->regions)
+            inner += choose_teams(s, *body);
+        bool eligible = loop_is_parallel(op) && !is_axis(s, op) && !loop_is_small(op);
+        bool too_short = eligible && loop_constant_extent(op) >= 0 && loop_constant_extent(op) <= SMALL_LOOP;
+        if (eligible && !too_short && survey_weight_along(s, op) >= inner) {
+            s->teams.count = before;
+            VEC_PUSH(s->arena, &s->teams, op);
+            inner = survey_weight_along(s, op);
+        }
+        total += inner;
+    }
+    return total;
+}
+
+static void count_scratch(Survey *s, const Op *op) {
+    const Value *array = op_result(op, 0);
+    int64_t elements = clamp_i64(array_constant_elements(array), 1, (int64_t)1 << 40);
+    int64_t bytes = cdiv_i64(elements * type_bytes(array->type), s->target->vector_bytes) * s->target->vector_bytes;
+    bool in_team = false;
+    VEC_FOR(team, &s->teams)
+        in_team |= op_is_within(op, *team);
+    *(in_team ? &s->thread_scratch_bytes : &s->team_scratch_bytes) += bytes;
+}
+
+Survey survey_grid(Op *grid, const Target *target, Arena *arena) {
+    Survey s = {.grid = grid,
+                .target = target,
+                .arena = arena,
+                .deps = dependence_analyse(grid, arena),
+                .axes = grid_axes(grid, arena),
+                .irregular = {.arena = arena}};
+    FOR_NESTED_OPS(op, loop_body(grid)) {
+        s.num_ops++;
+        s.has_loops |= is_any_loop(op) && !is_axis(&s, op) && !loop_is_small(op);
+        mark_irregular(&s, op);
+        if (op_has(op, ACCESS))
+            VEC_PUSH(arena, &s.accesses, describe_access(&s, op));
+    }
+    if (target->lanes > 1)
+        choose_teams(&s, loop_body(grid));
+    VEC_FOR(team, &s.teams)
+        if (!s.main || survey_weight_along(&s, *team) > survey_weight_along(&s, s.main))
+            s.main = *team;
+    FOR_NESTED_OPS(op, loop_body(grid))
+        if (op->kind == OP_SCRATCH)
+            count_scratch(&s, op);
+    return s;
+}

@@ -1,0 +1,62 @@
+/* The facts about a grid that its schedule follows from: which loops could take threads, and how memory lies along
+ * each of them. */
+#pragma once
+
+#include "codegen/schedule/dependence.h"
+#include "codegen/schedule/layout.h"
+#include "codegen/target/target.h"
+
+/* A loop of at most this many indices, known at compile time, stays in one thread's registers. */
+enum { SMALL_LOOP = 8 };
+
+typedef struct {
+    Op *op;
+    Op *along;     // The parallel loop whose neighbouring indices touch neighbouring elements, or NULL.
+    double weight; // An estimate of the bytes that it moves through device memory for each point.
+    bool in_loop;  // Inside more than the axes and small loops.
+} Traffic;
+
+typedef struct {
+    Op *grid;
+    const Target *target;
+    Arena *arena;
+    Dependence deps;
+    OpList axes;  // The outer parallel loops, whose ranges the host knows: blocks can be dealt out over them.
+    OpList teams; // The inner parallel loops that a team of threads would best spread over. None holds another.
+    Op *main;     // The heaviest of those, or NULL.
+    VEC(Traffic) accesses;
+    Map irregular;
+    int num_ops;
+    bool has_loops;               // Other than the axes and small loops.
+    int64_t team_scratch_bytes;   // Of each point, declared outside the team loops.
+    int64_t thread_scratch_bytes; // Declared inside them.
+} Survey;
+
+Survey survey_grid(Op *grid, const Target *target, Arena *arena);
+/* The axes alone. */
+OpList grid_axes(Op *grid, Arena *arena);
+
+/* Whether the control flow inside a loop, or the memory that it declares, differs from index to index. A thread can
+ * then hold only one index at a time. */
+static inline bool loop_is_irregular(const Survey *s, const Op *loop) { return map_get(&s->irregular, loop) != NULL; }
+bool survey_has_irregular_axis(const Survey *s);
+static inline bool survey_is_host(const Survey *s, const Value *value) { return !value_is_inside(value, s->grid); }
+static inline bool survey_host_knows_range(const Survey *s, const Op *loop) {
+    return survey_is_host(s, loop_lo(loop)) && survey_is_host(s, loop_hi(loop));
+}
+/* The weight of the accesses that lie along a loop. */
+double survey_weight_along(const Survey *s, const Op *loop);
+/* How many of a loop's indices fill the widest access, for the narrowest element along it; 1 if nothing is. */
+int survey_vector(const Survey *s, const Op *loop);
+
+/* -1 if it is not known at compile time. */
+int64_t loop_constant_extent(const Op *loop);
+/* Whether it is parallel, has at most SMALL_LOOP indices, and holds no loop but such ones. */
+bool loop_is_small(const Op *loop);
+/* Whether it holds a loop that is not small. */
+bool loop_holds_loops(const Op *op);
+static inline bool loops_share_range(const Op *a, const Op *b) {
+    return loop_lo(a) == loop_lo(b) && loop_hi(a) == loop_hi(b);
+}
+/* The binder's name in the source. */
+static inline const char *loop_name(const Op *loop) { return loop_index(loop)->name ? loop_index(loop)->name : "_"; }

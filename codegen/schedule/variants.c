@@ -1,0 +1,135 @@
+#include "codegen/schedule/variants.h"
+
+#include "codegen/schedule/vectorize.h"
+#include "compiler/ir/clone.h"
+#include "compiler/ir/multiple.h"
+#include "support/numbers.h"
+
+enum {
+    LOADS_IN_FLIGHT = 4, // Steps of a thread's own loop that run together on a GPU, to hide their loads' latency.
+    CPU_RUN = 16,        // Terms that a CPU folds before it adds them to a long sum.
+    MAX_SLOTS = 128,     // That the loops of a nest may multiply up to.
+    LIGHT_BODY_OPS = 64,
+};
+
+Variants variants_start(const Survey *original) {
+    // The copies go between this `if` and the original, so that the head stays in front of them.
+    Builder b = builder_before(original->grid);
+    Op *anchor = build_if(&b, const_bool(b.fn, true));
+    return (Variants){original, builder_before(anchor), b, false};
+}
+
+void variants_finish(Variants *variants) {
+    op_erase(variants->head.before);
+    op_erase(variants->original->grid);
+}
+
+Value *variants_always(Variants *variants) { return const_bool(variants->head.fn, true); }
+
+Value *variants_both(Variants *variants, Value *a, Value *b) { return build_binary(&variants->head, OP_AND, a, b); }
+
+Value *variants_extent_at_most(Variants *variants, const Op *loop, int64_t most) {
+    Value *extent = build_binary(&variants->head, OP_SUB, loop_hi(loop), loop_lo(loop));
+    return build_binary_int(&variants->head, OP_LE, extent, most);
+}
+
+Value *variants_points_at_most(Variants *variants, int64_t most) {
+    Value *points = const_i64(variants->head.fn, 1);
+    VEC_FOR(axis, &variants->original->axes)
+        points = build_binary(&variants->head, OP_MUL, points, build_extent(&variants->head, *axis));
+    return build_binary_int(&variants->head, OP_LE, points, most);
+}
+
+bool flavour_is_useful(const Survey *s, const Op *loop, int vector, Flavour flavour) {
+    if (flavour == FLAVOUR_SCALAR || vector == 1)
+        return flavour != FLAVOUR_RAGGED;
+    DemandList demands = {0};
+    bool can_be_whole = ensure_whole_vectors(s, loop, vector, &demands);
+    return flavour == FLAVOUR_WHOLE ? can_be_whole : !can_be_whole || demands.count > 0;
+}
+
+bool variant_start(Variants *variants, Variant *variant, Flavour flavour, Value *condition) {
+    if (variants->complete || value_is_int(condition, 0))
+        return false;
+    const Survey *original = variants->original;
+    Op *grid = clone_op(&variants->next, original->grid, &(Map){.arena = original->arena});
+    *variant = (Variant){.survey = survey_grid(grid, original->target, original->arena),
+                         .flavour = flavour,
+                         .condition = condition,
+                         .threads = 1,
+                         .cluster = 1,
+                         .description = {.arena = original->arena}};
+    return true;
+}
+
+static int slots_around(const Survey *s, const Op *op) {
+    int slots = 1;
+    while (op != s->grid) {
+        op = op_parent(op);
+        slots *= op_has(op, LOOP) ? layout_slots(loop_layout(op)) : 1;
+    }
+    return slots;
+}
+
+static int count_ops(const Op *loop) {
+    int count = 0;
+    FOR_NESTED_OPS(op, loop_body(loop))
+        count++;
+    return count;
+}
+
+/* A loop that one thread runs alone. */
+static Layout own_loop_layout(const Variant *variant, const Op *loop) {
+    const Survey *s = &variant->survey;
+    Layout layout = SERIAL_LAYOUT;
+    int room = MAX_SLOTS / slots_around(s, loop);
+    int vector = variant->flavour == FLAVOUR_SCALAR ? 1 : survey_vector(s, loop);
+    int64_t extent = loop_constant_extent(loop);
+    if (loop_is_irregular(s, loop) || loop_holds_loops(loop) || op_enclosing(loop, OP_COMBINE) || extent == 0)
+        return layout;
+    if (loop_is_small(loop) && extent <= room) {
+        layout.vector = (int)min_i64(vector, min_i64(extent & -extent, known_multiple(loop_lo(loop))));
+        layout.repeat = (int)extent / layout.vector;
+        layout.steps = 1;
+    } else if (op_has_attr(loop, ATTR_TILE)) {
+        layout.repeat = (int)clamp_i64(room, 1, op_attr(loop, ATTR_TILE, 1));
+    } else if (s->target->lanes == 1) {
+        layout.repeat = loop->kind == OP_REDUCE && count_ops(loop) <= LIGHT_BODY_OPS ? CPU_RUN : 1;
+    } else if (count_ops(loop) <= LIGHT_BODY_OPS && room >= LOADS_IN_FLIGHT) {
+        layout.vector = vector <= room && variant->flavour == FLAVOUR_WHOLE ? vector : 1;
+        layout.repeat = (int)max_i64(LOADS_IN_FLIGHT / layout.vector, 1);
+    }
+    return layout;
+}
+
+/* From here on `grid` means an axis, and a loop that has threads or slots has its layout. */
+static void complete_layouts(Variant *variant) {
+    const Survey *s = &variant->survey;
+    FOR_NESTED_OPS(op, loop_body(s->grid))
+        op->kind = op->kind == OP_GRID ? OP_EACH : op->kind;
+    VEC_FOR(axis, &s->axes)
+        (*axis)->kind = OP_GRID;
+    FOR_NESTED_OPS(op, loop_body(s->grid))
+        if (loop_is_parallel(op) && op->kind != OP_GRID && !loop_is_team(op))
+            loop_set_layout(op, own_loop_layout(variant, op));
+}
+
+void variant_finish(Variants *variants, Variant *variant) {
+    Op *grid = variant->survey.grid;
+    complete_layouts(variant);
+    Value *condition = variants_both(variants, variant->condition, vectorize(variant, &variants->head));
+    op_set_text(grid, text_string(&variant->description));
+    op_set_attr(grid, ATTR_THREADS, variant->threads);
+    if (variant->cluster > 1)
+        op_set_attr(grid, ATTR_CLUSTER, variant->cluster);
+    variants->complete = value_is_int(condition, 1);
+    if (variants->complete)
+        return;
+
+    Op *choice = build_if(&variants->next, condition);
+    op_move(grid, op_region(choice, 0), NULL);
+    for (int i = 0; i < 2; i++) {
+        variants->next = builder_at_end(op_region(choice, i), grid->span);
+        variants->next.before = build_yield(&variants->next, NULL, 0);
+    }
+}
