@@ -165,6 +165,8 @@ typedef struct {
     const kiln_function *const *functions;
 } kiln_file;
 
+/* The kinds of code that the stream's device runs. */
+unsigned kiln_stream_codes(const kiln_stream *stream);
 /* Loads a kernel, if its code runs on the stream's device. Gives a thread's registers and bytes of local memory. */
 kiln_status kiln_kernel_resources(kiln_stream *stream, kiln_kernel *kernel, int *registers, int *local_bytes);
 

@@ -104,6 +104,8 @@ const char *kiln_device_name(const kiln_stream *stream) { return stream ? stream
 
 int64_t kiln_processors(const kiln_stream *stream) { return stream ? stream->processors : 0; }
 
+unsigned kiln_stream_codes(const kiln_stream *stream) { return stream ? stream->codes : 0; }
+
 void *kiln_cuda_stream(const kiln_stream *stream) {
     return kiln_stream_device(stream) == KILN_CUDA ? stream->handle : NULL;
 }
