@@ -2,8 +2,8 @@
  *
  *   HostFile file = {.arena = &arena, .name = "softmax", .prefix = "launch_"};
  *   host_add_function(&file, target, fn);    for each target and each of its functions, in thread IR
- *   VEC_FOR(kernel, &file.kernels) …         CUDA: set `ptx`, whose entry is `symbol`. CPU: define `symbol` in the object.
- *   host_emit(&file, diags, &header, &source);
+ *   VEC_FOR(kernel, &file.kernels) …         CUDA: set `ptx`, whose entry is `symbol`. CPU: define `symbol` in the
+ * object. host_emit(&file, diags, &header, &source);
  *
  * NAME.c includes "NAME.h", which includes <kiln.h>. Link it with the CPU object, if any, and libkiln. */
 #pragma once

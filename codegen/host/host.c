@@ -1,0 +1,180 @@
+/* Groups the instances into C functions, and lays out NAME.c: helpers, then each function's plans, its public entry and
+ * its descriptor, and last the device code, which nobody reads.
+ *
+ * Each symbol that the file adds is `kiln_WORD_`, then a public function's name, then at most one number. So symbols
+ * collide only if public names do. */
+#include "codegen/host/emitter.h"
+
+#include <dlfcn.h>
+#include <string.h>
+
+static const char *public_name(const HostFile *file, const Function *fn) {
+    return c_identifier(file->arena, arena_printf(file->arena, "%s%s", file->prefix, function_symbol(fn)));
+}
+
+const char *host_descriptor_symbol(const HostFile *file, const Function *fn) {
+    return arena_printf(file->arena, "kiln_function_%s", public_name(file, fn));
+}
+
+void host_add_function(HostFile *file, const Target *target, Function *fn) {
+    LaunchList launches = function_launches(fn, file->arena);
+    VEC_PUSH(file->arena, &file->instances, (HostInstance){target, fn, file->kernels.count, launches.count});
+    VEC_FOR(launch, &launches) {
+        const char *symbol = arena_printf(file->arena, "kiln_%s_%s_%d", target->device == DEVICE_CPU ? "cpu" : "gpu",
+                                          public_name(file, fn), file->kernels.count);
+        VEC_PUSH(file->arena, &file->kernels, (HostKernel){.target = target, .launch = *launch, .symbol = symbol});
+    }
+}
+
+// ---- Grouping
+
+static bool same_kernel(const Function *a, const Function *b) {
+    return strcmp(a->name, b->name) == 0 && strcmp(function_symbol(a), function_symbol(b)) == 0;
+}
+
+/* A name that the C library has would replace its function in the whole program. */
+static void check_public_name(const CFunction *function, Diagnostics *diags) {
+    if (c_name_is_reserved(function->name) || dlsym(RTLD_DEFAULT, function->name))
+        diag_error(
+            diags, function->fn->span,
+            "the C function for kernel '%s' cannot be named '%s', which C or libkiln reserves; use another --prefix",
+            function->fn->name, function->name);
+}
+
+static CFunctionList group_instances(const HostFile *file, Diagnostics *diags) {
+    CFunctionList functions = {0};
+    VEC_FOR(instance, &file->instances) {
+        const char *name = public_name(file, instance->fn);
+        int at = 0;
+        while (at < functions.count && strcmp(functions.items[at].name, name) != 0)
+            at++;
+        if (at == functions.count) {
+            OpList params = function_params(instance->fn, file->arena);
+            VEC_PUSH(file->arena, &functions, (CFunction){.name = name, .fn = instance->fn, .params = params});
+            check_public_name(&functions.items[at], diags);
+        }
+        CFunction *function = &functions.items[at];
+        if (!same_kernel(function->fn, instance->fn)) {
+            diag_error(diags, instance->fn->span, "kernels '%s' and '%s' would both be the C function '%s'; rename one",
+                       function->fn->name, instance->fn->name, name);
+            diag_note(diags, function->fn->span, "'%s' is here", function->fn->name);
+        }
+        VEC_PUSH(file->arena, &function->instances, instance);
+        if (instance->target == function->instances.items[0]->target)
+            VEC_PUSH(file->arena, &function->alternatives, instance->fn);
+    }
+    return functions;
+}
+
+// ---- The public function
+
+static const char *plan_name(HostEmitter *e, const CFunction *function, int instance) {
+    return arena_printf(e->arena, "kiln_plan_%s_%d", function->name, instance);
+}
+
+/* Appends ` && D == 64` for each fixed parameter. */
+static void append_fixed_tests(HostEmitter *e, Text *out, const Function *fn, const char *const *names) {
+    OpList params = function_params(fn, e->arena);
+    for (int i = 0; i < params.count; i++) {
+        if (!op_has_attr(params.items[i], ATTR_FIXED))
+            continue;
+        Type type = op_result(params.items[i], 0)->type;
+        Bits value = bits_wrap(type, (uint64_t)op_attr(params.items[i], ATTR_FIXED, 0));
+        if (type == TYPE_BOOL)
+            text_printf(out, " && %s%s", value ? "" : "!", names[i]);
+        else
+            text_printf(out, " && %s == %s", names[i], c_constant(&e->helpers, type, value).text);
+    }
+}
+
+static void write_public_function(HostEmitter *e, const CFunction *function) {
+    int count = function->params.count;
+    Names taken = {.taken.arena = e->arena};
+    const char **names = name_parameters(&taken, &function->params);
+    const char *status = names_take(&taken, "status"), *code = names_take(&taken, "code");
+    const char **slots = ARENA_ARRAY(e->arena, const char *, count);
+    const char **passed = ARENA_ARRAY(e->arena, const char *, count + 1);
+    passed[0] = "stream";
+    for (int i = 0; i < count; i++) {
+        slots[i] = c_to_slot(&e->helpers, op_result(function->params.items[i], 0), c_atom(names[i]));
+        passed[i + 1] = names[i];
+    }
+    write_signature(&e->out, "", function->name, &function->params, names, " {");
+    if (count)
+        write_list(&e->out, "    const uint64_t arguments[] = {", slots, count, "};");
+    text_printf(&e->out, "    kiln_code %s;\n    kiln_status %s = kiln_validate(stream, &%s, %s, &%s);\n", code, status,
+                host_descriptor_symbol(e->file, function->fn), count ? "arguments" : "NULL", code);
+    text_printf(&e->out, "    if (%s)\n        return %s;\n", status, status);
+    for (int i = 0; i < function->instances.count; i++) {
+        const HostInstance *instance = function->instances.items[i];
+        if (i + 1 < function->instances.count) { // After validation, one of them matches.
+            text_printf(&e->out, "    if (%s == %s", code, code_enumerator(e->arena, instance->target));
+            append_fixed_tests(e, &e->out, instance->fn, names);
+            text_puts(&e->out, ")\n    ");
+        }
+        write_list(&e->out, arena_printf(e->arena, "    return %s(", plan_name(e, function, i)), passed, count + 1,
+                   ");");
+    }
+    text_puts(&e->out, "}\n\n");
+}
+
+static void write_function(HostEmitter *e, const CFunction *function) {
+    for (int i = 0; i < function->instances.count; i++) {
+        const HostInstance *instance = function->instances.items[i];
+        text_printf(&e->out, "// %s on %s\n", c_comment(e->arena, function_symbol(instance->fn)),
+                    instance->target->name);
+        write_plan(e, instance, plan_name(e, function, i));
+    }
+    write_public_function(e, function);
+    write_descriptor(e, function);
+}
+
+// ---- The file
+
+static void declare_kernels(HostEmitter *e) {
+    int count = e->file->kernels.count;
+    const char **names = ARENA_ARRAY(e->arena, const char *, count);
+    for (int i = 0; i < count; i++)
+        names[i] = arena_printf(e->arena, "kiln_kernel_%d", i);
+    if (count)
+        write_list(&e->out, "static kiln_kernel ", names, count, ";\n");
+}
+
+static bool can_be_included(const char *name) {
+    for (const char *at = name; *at; at++)
+        if ((unsigned char)*at < ' ' || *at == '"' || *at == '\\' || (at[0] == '?' && at[1] == '?'))
+            return false;
+    return true;
+}
+
+bool host_emit(const HostFile *file, Diagnostics *diags, Text *header, Text *source) {
+    int old_errors = diags->num_errors;
+    if (!can_be_included(file->name))
+        diag_error(diags, (Span){0}, "C cannot #include a file named %s; choose another name with -o",
+                   c_string(file->arena, file->name));
+    CFunctionList functions = group_instances(file, diags);
+    if (diags->num_errors != old_errors)
+        return false;
+    write_header(file, &functions, header);
+
+    Arena arena = {0};
+    HostEmitter e = {file, &arena, .helpers = {.text.arena = &arena, .defined.arena = &arena}, .out.arena = &arena};
+    declare_kernels(&e);
+    VEC_FOR(function, &functions)
+        write_function(&e, function);
+    write_table(&e, &functions);
+    text_puts(&e.out, "\n");
+    for (int i = 0; i < file->kernels.count; i++)
+        write_kernel(&e, i);
+
+    text_printf(source,
+                "// Generated by Kiln.\n#include \"%s.h\"\n\n"
+                "// Device code is one long string, and a program may test what its types already decide.\n"
+                "#pragma GCC diagnostic ignored \"-Woverlength-strings\"\n"
+                "#pragma GCC diagnostic ignored \"-Wtautological-compare\"\n"
+                "#pragma GCC diagnostic ignored \"-Wtype-limits\"\n\n%s",
+                file->name, text_string(&e.helpers.text));
+    text_append(source, e.out.chars, e.out.length - 1); // Without the last blank line.
+    arena_release(&arena);
+    return true;
+}
