@@ -61,17 +61,22 @@ static unsigned atomic_scope(Emitter *e) {
     return LLVMGetSyncScopeID(e->unit->context, e->dialect->atomic_scope, strlen(e->dialect->atomic_scope));
 }
 
-/* The exchange compares bits, so a NaN ends the loop like any other value. */
+/* The exchange compares bits, so a NaN ends the loop like any other value. An update that changes nothing,
+ * as most of a minimum's or a maximum's do, needs no exchange. */
 static LLVMValueRef update_by_exchange(Emitter *e, Monoid monoid, Type type, LLVMValueRef address, LLVMValueRef x) {
     LLVMValueRef first = LLVMBuildLoad2(e->builder, ll_int_type(e, 8 * type_bytes(type)), address, "");
     LLVMSetVolatile(first, true);
     Repeat attempt = repeat_begin(e, first);
     LLVMValueRef old = emit_from_bits(e, type, attempt.carry);
     LLVMValueRef updated = emit_to_bits(e, type, apply(e, monoid, type, old, x));
+    LLVMValueRef changes = LLVMBuildICmp(e->builder, LLVMIntNE, updated, attempt.carry, "");
+    Guard guard = guard_begin(e, changes);
     LLVMValueRef exchange =
         LLVMBuildAtomicCmpXchgSyncScope(e->builder, address, attempt.carry, updated, LLVMAtomicOrderingMonotonic,
                                         LLVMAtomicOrderingMonotonic, atomic_scope(e));
     LLVMValueRef found = LLVMBuildExtractValue(e->builder, exchange, 0, "");
+    guard_end(e, guard, &found, 1);
+    found = ll_select(e, changes, found, attempt.carry);
     repeat_end(e, attempt, found, LLVMBuildICmp(e->builder, LLVMIntNE, found, attempt.carry, ""));
     return old;
 }
