@@ -1,6 +1,3 @@
-if(NOT TARGET kiln) # Until the runtime is in.
-  return()
-endif()
 file(GLOB cli_sources CONFIGURE_DEPENDS *.c)
 list(FILTER cli_sources EXCLUDE REGEX "/main\\.c$")
 add_library(kiln_cli STATIC ${cli_sources})

@@ -13,15 +13,11 @@ struct Gpu {
     const char *problem; // Why there is no target.
 };
 
-/* The runtime knows which code suits a GPU: this asks it about a function that has both kinds and does nothing. */
 static void probe(Gpu *gpu, Arena *arena) {
-    static const kiln_function both = {
-        .abi_version = KILN_ABI_VERSION, .name = "kiln", .codes = KILN_CODE_SM_80 | KILN_CODE_SM_90A};
-    kiln_code code;
-    if (kiln_open(KILN_CUDA, 0, &gpu->stream) || kiln_validate(gpu->stream, &both, NULL, &code))
-        gpu->problem = arena_printf(arena, "%s", kiln_error(gpu->stream));
+    if (kiln_open(KILN_CUDA, 0, &gpu->stream) != KILN_OK)
+        gpu->problem = arena_printf(arena, "%s", kiln_error(NULL));
     else
-        gpu->target = code == KILN_CODE_SM_90A ? &target_sm_90a : &target_sm_80;
+        gpu->target = kiln_stream_codes(gpu->stream) & KILN_CODE_SM_90A ? &target_sm_90a : &target_sm_80;
 }
 
 const Target *device_gpu(Job *job) {
@@ -60,8 +56,28 @@ const Target *device_chosen_target(Job *job) {
 
 // ---- Calls
 
+/* The `check` or `require` that a message of the runtime comes from, or NULL. */
+static const Op *find_site(const DeviceCall *loaded, const char *message) {
+    FOR_NESTED_OPS(op, loaded->fn->body) {
+        if ((op->kind != OP_CHECK && op->kind != OP_REQUIRE) || !op->span.source)
+            continue;
+        const char *own =
+            arena_printf(loaded->job->arena, "%s:%d: %s", op->span.source->path, op->span.line, op_text(op));
+        if (strcmp(message, own) == 0)
+            return op;
+    }
+    return NULL;
+}
+
 bool device_check(const DeviceCall *loaded, kiln_status status) {
-    return status == KILN_OK || job_fail(loaded->job, "%s", kiln_error(loaded->stream));
+    if (status == KILN_OK)
+        return true;
+    const char *message = kiln_error(loaded->stream);
+    const Op *site = find_site(loaded, message);
+    if (!site)
+        return job_fail(loaded->job, "%s", message);
+    OutcomeKind kind = site->kind == OP_CHECK ? OUTCOME_FAULT : OUTCOME_REFUSED;
+    return job_check_outcome(loaded->job, (Outcome){.kind = kind, .span = site->span, .message = op_text(site)});
 }
 
 static bool is_on_gpu(const DeviceCall *loaded) {
@@ -96,8 +112,10 @@ static bool open_stream(DeviceCall *loaded, const Target *target) {
 
 bool device_call_create(const Pipeline *lowered, const Call *call, DeviceCall *loaded) {
     Job *job = lowered->job;
-    *loaded =
-        (DeviceCall){.job = job, .call = call, .arguments = ARENA_ARRAY(job->arena, uint64_t, call->params.count)};
+    *loaded = (DeviceCall){.job = job,
+                           .call = call,
+                           .fn = lowered->functions.items[0],
+                           .arguments = ARENA_ARRAY(job->arena, uint64_t, call->params.count)};
     if (!open_stream(loaded, lowered->target))
         return false;
     loaded->function = library_load(lowered);

@@ -21,6 +21,7 @@ const Target *device_chosen_target(Job *job);
 typedef struct {
     Job *job;
     const Call *call;
+    const Function *fn; // In thread IR.
     kiln_stream *stream;
     const kiln_function *function;
     uint64_t *arguments;

@@ -14,23 +14,12 @@ Argument *execute_arguments(const Call *call, Arena *arena) {
 
 static void print_line(void *context, const char *line) { fprintf(context, "%s\n", line); }
 
-static bool report_outcome(Job *job, Outcome outcome) {
-    static const char *const labels[] = {
-        [OUTCOME_REFUSED] = "launch refused: ", [OUTCOME_FAULT] = "fault: ", [OUTCOME_HAZARD] = ""};
-    if (outcome.kind == OUTCOME_OK)
-        return true;
-    diag_error(job->diags, outcome.span, "%s%s", labels[outcome.kind], outcome.message);
-    if (outcome.note)
-        diag_note(job->diags, outcome.other_span, "%s", outcome.note);
-    return false;
-}
-
 bool execute_interpreted(Job *job, const Call *call, bool checking) {
     if (call->fn->stage == STAGE_THREAD)
         return job_fail(job, "the interpreter does not run thread IR; use `kiln run --target sim`");
     job_report(job);
     RunOptions options = {.checking = checking, .print = print_line, .print_context = stdout};
-    return report_outcome(job, interpret(call->fn, execute_arguments(call, job->arena), &options, job->arena));
+    return job_check_outcome(job, interpret(call->fn, execute_arguments(call, job->arena), &options, job->arena));
 }
 
 bool execute_compiled(const Pipeline *optimised, Engine engine, const Target *target, const Call *call,
@@ -43,6 +32,6 @@ bool execute_compiled(const Pipeline *optimised, Engine engine, const Target *ta
         return device_run(&lowered, call);
     job_report(job);
     RunOptions options = {.print = print_line, .print_context = stdout};
-    return report_outcome(job, simulate(lowered.functions.items[0], target, execute_arguments(call, job->arena),
-                                        &options, stats, job->arena));
+    return job_check_outcome(job, simulate(lowered.functions.items[0], target, execute_arguments(call, job->arena),
+                                           &options, stats, job->arena));
 }

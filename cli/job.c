@@ -15,6 +15,17 @@ bool job_fail(Job *job, const char *format, ...) {
     return false;
 }
 
+bool job_check_outcome(Job *job, Outcome outcome) {
+    static const char *const labels[] = {
+        [OUTCOME_REFUSED] = "launch refused: ", [OUTCOME_FAULT] = "fault: ", [OUTCOME_HAZARD] = ""};
+    if (outcome.kind == OUTCOME_OK)
+        return true;
+    diag_error(job->diags, outcome.span, "%s%s", labels[outcome.kind], outcome.message);
+    if (outcome.note)
+        diag_note(job->diags, outcome.other_span, "%s", outcome.note);
+    return false;
+}
+
 void job_report(Job *job) {
     Text text = {.arena = job->arena};
     diag_render(job->diags, &text);

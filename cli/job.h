@@ -2,6 +2,7 @@
 #pragma once
 
 #include "cli/options.h"
+#include "compiler/interp/interp.h"
 
 typedef VEC(Function *) FunctionList;
 typedef struct Gpu Gpu;
@@ -17,6 +18,8 @@ struct Job {
 
 /* Reports an error that has no place in the source, and returns false. */
 __attribute__((format(printf, 2, 3))) bool job_fail(Job *job, const char *format, ...);
+/* Reports a run that did not end well, and returns whether it did. */
+bool job_check_outcome(Job *job, Outcome outcome);
 /* Prints the messages so far. */
 void job_report(Job *job);
 

@@ -73,7 +73,7 @@ void library_link(Job *job, const StringList *inputs, Outputs *outputs, const ch
     StringList runtime = {0};
     push_words(job->arena, &runtime, "-Wl,--whole-archive");
     VEC_PUSH(job->arena, &runtime, outputs_stage(&temporary, "libkiln.a"));
-    push_words(job->arena, &runtime, "-Wl,--no-whole-archive -ldl -lpthread");
+    push_words(job->arena, &runtime, "-Wl,--no-whole-archive -Wl,-Bsymbolic -ldl -lpthread");
     outputs->failed = !compile(job, inputs, &runtime, &temporary, outputs_stage(outputs, name));
     outputs_discard(&temporary);
 }

@@ -2,16 +2,13 @@
 
 #include "codegen/finish/passes.h"
 #include "codegen/schedule/passes.h"
-
+#include "codegen/schedule/select_variants.h"
 #include "compiler/ir/clone.h"
 #include "compiler/ir/print.h"
 #include "compiler/ir/verify.h"
 #include "compiler/passes/passes.h"
 
 #include <string.h>
-
-bool pass_drop_checks(Function *fn);
-void select_variants(Function *fn, const Target *target, const Bits *values, const bool *known);
 
 typedef enum { PART_TARGET_FREE, PART_SCHEDULE, PART_FINISH } Part;
 typedef enum { REQUIRED, OPTIONAL, IF_UNCHECKED } Need;
@@ -191,12 +188,22 @@ bool pipeline_complete(Pipeline *pipeline, const Target *target) {
     return pipeline_optimise(pipeline) && (!target || lower(pipeline, target));
 }
 
+static bool needs_loop_ir(const char *name) {
+    for (const Pass *pass = passes; pass < passes_end; pass++)
+        if (strcmp(pass->name, name) == 0 && (pass->part != PART_TARGET_FREE || pass->need == IF_UNCHECKED))
+            return false;
+    return true;
+}
+
 bool pipeline_run_pass(Pipeline *pipeline, const char *name) {
     const Pass *pass = find_pass(name);
     if (pass->run_for_target && !pipeline->target)
         return job_fail(pipeline->job, "the pass `%s` needs a machine: choose `--target cuda` or `--target cpu`", name);
-    VEC_FOR(fn, &pipeline->functions)
+    VEC_FOR(fn, &pipeline->functions) {
+        if ((*fn)->stage != STAGE_LOOP && needs_loop_ir(name))
+            return job_fail(pipeline->job, "the pass `%s` works on loop IR, and `%s` is past that", name, (*fn)->name);
         if (!apply(pipeline, pass, *fn))
             return false;
+    }
     return true;
 }
