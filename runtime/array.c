@@ -1,6 +1,6 @@
 #include "runtime/array.h"
 
-#include "runtime/dlpack.h"
+#include "runtime/dlpack_layout.h"
 
 #include <inttypes.h>
 

@@ -5,6 +5,9 @@
 #include <stdio.h>
 #include <string.h>
 
+/* The compiler drops checks on the ground that dimensions are below this. */
+#define DIMENSION_LIMIT (UINT64_C(1) << 62)
+
 void kiln_phrase_add(Phrase *phrase, const char *format, ...) {
     size_t length = strlen(phrase->chars);
     va_list args;
@@ -84,8 +87,9 @@ kiln_status kiln_refuse_alternatives(kiln_stream *stream, const kiln_function *f
 
 kiln_status kiln_check_dimensions(kiln_stream *stream, const kiln_function *function, const uint64_t *arguments) {
     for (int i = 0; i < function->num_parameters; i++)
-        if (function->parameters[i].role == KILN_DIMENSION && (int64_t)arguments[i] < 0)
-            return kiln_fail(stream, KILN_REFUSED, "%s: dimension '%s' is negative (%" PRId64 ")",
-                             function->kernel_name, function->parameters[i].name, (int64_t)arguments[i]);
+        if (function->parameters[i].role == KILN_DIMENSION && arguments[i] >= DIMENSION_LIMIT)
+            return kiln_fail(stream, KILN_REFUSED, "%s: dimension '%s' %s (%" PRId64 ")", function->kernel_name,
+                             function->parameters[i].name, (int64_t)arguments[i] < 0 ? "is negative" : "overflows",
+                             (int64_t)arguments[i]);
     return KILN_OK;
 }

@@ -43,7 +43,7 @@ void write_header(const HostFile *file, const CFunctionList *functions, Text *ou
 
 // ---- plan.c
 
-/* "file:line: text" of a check or a require, as a C literal. */
+/* "file:line:column: text" of a check or a require, as a C literal. */
 const char *site_message(Arena *arena, const Op *op);
 /* A static function, with the public one's parameters, that does what the instance's host code does. */
 void write_plan(HostEmitter *e, const HostInstance *instance, const char *name);

@@ -29,9 +29,9 @@ typedef struct {
 } Body;
 
 const char *site_message(Arena *arena, const Op *op) {
-    const Source *source = op->span.source;
-    return c_string(arena,
-                    source ? arena_printf(arena, "%s:%d: %s", source->path, op->span.line, op_text(op)) : op_text(op));
+    Span at = op->span;
+    const char *place = at.source ? arena_printf(arena, "%s:%d:%d: ", at.source->path, at.line, at.column) : "";
+    return c_string(arena, arena_printf(arena, "%s%s", place, op_text(op)));
 }
 
 __attribute__((format(printf, 2, 3))) static void line(Body *b, const char *format, ...) {
