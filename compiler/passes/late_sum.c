@@ -84,8 +84,8 @@ static bool plan_exp(Plan *p, Op *exp) {
     top = top ? top : shift;
     if (top->op != p->d->first || value_is_inside(shift, p->d->second))
         return false;
-    if (top->type != term_of(sum->levels[0])->type)
-        return refuse(p, "a running sum must have the type of its maximum");
+    if (type_bytes(top->type) > type_bytes(term_of(sum->levels[0])->type))
+        return refuse(p, "a running sum cannot be narrower than its maximum");
     sum->exp = exp;
     sum->maximum = accumulator_of(top, top->op->parent);
     sum->top = top;
@@ -135,7 +135,8 @@ static bool plan_term(Plan *p, Value *value, bool crosses_cast) {
 bool late_sum_plan(const Dependence *d, Op *accumulator, LateSum *sum, const char **reason) {
     *sum = (LateSum){0};
     Value *term = NULL;
-    for (Op *level = accumulator; level; level = accumulator_of(term, level->parent)) {
+    Op *level = accumulator;
+    do {
         const Op *reduce = op_parent(level);
         if (!is_plain(level, MONOID_ADD) || sum->num_levels == MAX_BINDERS || value_is_late(d, keep_of(level)) ||
             value_is_late(d, loop_lo(reduce)) || value_is_late(d, loop_hi(reduce)) ||
@@ -143,7 +144,8 @@ bool late_sum_plan(const Dependence *d, Op *accumulator, LateSum *sum, const cha
             return false;
         sum->levels[sum->num_levels++] = level;
         term = term_of(level);
-    }
+        level = accumulator_of(term, level->parent);
+    } while (level);
     return plan_term(&(Plan){d, sum, reason, MAX_TERM_OPS}, term, false);
 }
 
@@ -184,6 +186,14 @@ static Value *build_any(Builder *b, const Dependence *d, const LateSum *sum) {
     return any;
 }
 
+/* The accumulator that rescales a running sum has the sum's type. A wider one clamps otherwise, but only where the
+ * sum is 0 or infinite. */
+static Value *build_rescaler(Builder *b, const Op *maximum, Type type) {
+    if (term_of(maximum)->type == type)
+        return op_result(maximum, 0);
+    return build_accumulate(b, MONOID_MAX, keep_of(maximum), build_cast(b, type, term_of(maximum)));
+}
+
 /* In a nest, the inner sum is shifted by the inner maximum, and so can join that in its turn. */
 static void rewrite_terms(const Dependence *d, const LateSum *sum) {
     Op *outer = sum->levels[0], *inner = sum->levels[sum->num_levels - 1];
@@ -192,12 +202,13 @@ static void rewrite_terms(const Dependence *d, const LateSum *sum) {
         Builder b = builder_after(sum->maximum);
         Value *so_far = build_finite_clamp(&b, op_result(sum->maximum, 0));
         shift = outer == inner ? so_far : build_finite_clamp(&b, term_of(sum->maximum));
+        op_add_operand(outer, build_rescaler(&b, sum->maximum, term_of(outer)->type));
         if (outer != inner) {
             b = builder_before(outer);
             Value *scale = build_unary(&b, OP_EXP, build_binary(&b, OP_SUB, shift, so_far));
-            op_set_operand(outer, 1, build_binary(&b, OP_MUL, term_of(outer), scale));
+            op_set_operand(outer, 1,
+                           build_binary(&b, OP_MUL, term_of(outer), build_cast(&b, term_of(outer)->type, scale)));
         }
-        op_add_operand(outer, op_result(sum->maximum, 0));
     }
     Builder b = builder_before(inner);
     op_set_operand(inner, 1, build_term(&b, d, sum, term_of(inner), shift));
@@ -208,7 +219,7 @@ Value *late_sum_apply(Builder *b, const Dependence *d, const LateSum *sum) {
     Value *raw = reduce_add_result(op_result(sum->levels[0], 0)), *total = raw;
     if (sum->exp && !clamped_value(sum->shift)) {
         Value *special = build_unary(b, OP_EXP, build_binary(b, OP_SUB, sum->top, sum->shift));
-        total = build_binary(b, OP_MUL, total, special);
+        total = build_binary(b, OP_MUL, total, build_cast(b, total->type, special));
     }
     for (int i = 0; i < sum->num_factors; i++)
         total = build_binary(b, sum->factors[i].kind, total, sum->factors[i].value);

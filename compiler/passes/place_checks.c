@@ -53,12 +53,13 @@ static bool prove_check(Builder *b, Op *check, Prover *prover) {
             op_erase(check);
             return true;
         }
-    for (int excuse = count - 1; excuse > 0; excuse--)
-        if (prover_shows(prover, parts.items[excuse], false))
-            parts_remove(&parts, excuse);
-    if (parts.count < count)
-        op_set_operand(check, 0, build_parts(b, &parts, OP_OR));
-    return parts.count < count;
+    Parts kept = {0};
+    for (int i = 0; i < count; i++)
+        if (i == 0 || !prover_shows(prover, parts.items[i], false))
+            kept.items[kept.count++] = parts.items[i];
+    if (kept.count < count)
+        op_set_operand(check, 0, build_parts(b, &kept, OP_OR));
+    return kept.count < count;
 }
 
 static bool prove(Builder *b, Op *op, void *prover) {

@@ -72,8 +72,8 @@ class RunningRule(unittest.TestCase):
         self.agree("""let m = max(x[i, j] for j in N if x[i, j] != 0.5);
                       y[i] = sum(exp(x[i, j] - m) * w[j] for j in N if x[i, j] != 0.5);""")
 
-    def test_sixteen_bit_casts(self):
-        for cast in ("f16", "bf16"):
+    def test_casts(self):
+        for cast in ("f16", "bf16", "f64"):
             self.agree(f"let m = max(x[i, j] for j in N); y[i] = sum({cast}(exp(x[i, j] - m)) * w[j] for j in N);")
 
     def test_two_binders(self):
