@@ -122,7 +122,7 @@ const char *given_elements(const Given *given, Array *array, Arena *arena) {
 }
 
 int given_type_distance(const Given *given, Type type, Arena *arena) {
-    enum { SAME, SAVED_AS, CONVERTED, UNSUITED = 1000 };
+    enum { SAME = 0, SAVED_AS = 1, CONVERTED = 2, UNSUITED = 1000 };
     if (given->kind == GIVEN_LIST)
         return convert_list(&given->list, type, NULL, arena) ? UNSUITED : SAME;
     if (given->kind != GIVEN_FILE || given->file.type == type)

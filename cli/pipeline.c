@@ -41,9 +41,10 @@ static const Pass *const passes_end = passes + COUNT_OF(passes);
 /* It turns loop IR into tile IR. */
 static const char choose_variants[] = "choose-variants";
 
+/* The first of that name, which must be in the list. */
 static const Pass *find_pass(const char *name) {
     const Pass *pass = passes;
-    while (pass < passes_end && strcmp(pass->name, name) != 0)
+    while (strcmp(pass->name, name) != 0)
         pass++;
     return pass;
 }
@@ -83,7 +84,7 @@ static bool apply(Pipeline *pipeline, const Pass *pass, Function *fn) {
     Job *job = pipeline->job;
     int old_errors = job->diags->num_errors;
     fn->running_pass = pass->name;
-    bool changed = pass->run ? pass->run(fn) : pass->run_for_target(fn, pipeline->target);
+    bool changed = pass->run_for_target ? pass->run_for_target(fn, pipeline->target) : pass->run(fn);
     if (job->diags->num_errors > old_errors)
         return false;
     if (pipeline->call && strcmp(pass->name, choose_variants) == 0) {
