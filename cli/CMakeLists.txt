@@ -27,4 +27,3 @@ target_link_libraries(kiln_command PRIVATE kiln_cli $<LINK_LIBRARY:WHOLE_ARCHIVE
 target_link_options(kiln_command PRIVATE LINKER:--dynamic-list=${CMAKE_CURRENT_SOURCE_DIR}/exports.list)
 
 install(TARGETS kiln_command RUNTIME DESTINATION bin)
-target_link_options(kiln_command PRIVATE LINKER:--unresolved-symbols=ignore-all) # Until every library is in.

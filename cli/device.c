@@ -61,8 +61,8 @@ static const Op *find_site(const DeviceCall *loaded, const char *message) {
     FOR_NESTED_OPS(op, loaded->fn->body) {
         if ((op->kind != OP_CHECK && op->kind != OP_REQUIRE) || !op->span.source)
             continue;
-        const char *own =
-            arena_printf(loaded->job->arena, "%s:%d: %s", op->span.source->path, op->span.line, op_text(op));
+        const char *own = arena_printf(loaded->job->arena, "%s:%d:%d: %s", op->span.source->path, op->span.line,
+                                       op->span.column, op_text(op));
         if (strcmp(message, own) == 0)
             return op;
     }
