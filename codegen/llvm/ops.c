@@ -62,6 +62,9 @@ static void emit_op(Emitter *e, const Op *op) {
     case OP_BLOCK_ID: define(e, op_result(op, 0), e->block_id); break;
 
     case OP_THREAD_ID: case OP_CLUSTER_RANK: case OP_SEND: case OP_SHUFFLE: case OP_SHUFFLE_XOR: case OP_BARRIER:
+    case OP_MBARRIER_INIT: case OP_MBARRIER_EXPECT: case OP_MBARRIER_ARRIVE: case OP_MBARRIER_TRACK:
+    case OP_MBARRIER_WAIT: case OP_BULK_LOAD: case OP_BULK_STORE: case OP_COPY_ASYNC: case OP_SEND_ASYNC:
+    case OP_COMMIT: case OP_WAIT_GROUP: case OP_ASYNC_FENCE:
         refuse(e, op, "this target has no such instruction");
         break;
     case OP_PARAM: case OP_ARRAY: case OP_SEMAPHORE: case OP_LOAD: case OP_STORE: case OP_ATOMIC: case OP_DMA:

@@ -14,6 +14,8 @@ const Target target_sm_90a = {
     .max_local_bytes = 2 << 10,
     .vector_bytes = 16,
     .processors = 132,
+    .copies_async = true,
+    .has_copy_engine = true,
     .approximates = true,
 };
 
@@ -28,6 +30,7 @@ const Target target_sm_80 = {
     .max_local_bytes = 2 << 10,
     .vector_bytes = 16,
     .processors = 108,
+    .copies_async = true,
     .approximates = true,
 };
 

@@ -16,6 +16,8 @@ typedef struct {
     int vector_bytes;     // The widest access.
     int processors;       // What the simulator reports, and `explain` assumes.
     bool approximates;    // Has `approx` instructions for f32 exp2, log2, rsqrt and division.
+    bool copies_async;    // Has `copy_async`, and mbarriers that count arrivals.
+    bool has_copy_engine; // Has bulk copies, `send_async`, and mbarriers that count bytes too.
 } Target;
 
 extern const Target target_sm_90a, target_sm_80, target_cpu;

@@ -63,13 +63,13 @@ static bool has_flags(const Op *op, const void *flags) {
 static bool has_kind(const Op *op, const void *kind) { return op->kind == *(const OpKind *)kind; }
 
 static bool reads(const Op *op, const void *array) {
-    if (op->kind == OP_WAIT)
+    if (op->kind == OP_WAIT || op_has(op, ASYNC))
         return !array_is_read_only(array);
     return op_has(op, READS) && op_operand(op, 0) == array;
 }
 
 static bool writes(const Op *op, const void *array) {
-    if (op->kind == OP_WAIT)
+    if (op->kind == OP_WAIT || op_has(op, ASYNC))
         return !array_is_read_only(array);
     return op_has(op, WRITES) && op_operand(op, op->kind == OP_DMA ? DMA_TO : 0) == array;
 }

@@ -284,6 +284,51 @@ static bool check_shuffle(const Op *op) {
            (op->kind == OP_SHUFFLE || takes_constant(op, 1, 0));
 }
 
+// ---- Asynchronous work
+
+static bool takes_element(const Op *op, int array, int offset, Space space) {
+    return (array_space(op_operand(op, array)) == space ||
+            op_reject(op, "needs a %s array as operand %d", attr_info[ATTR_SPACE].words[space], array + 1)) &&
+           takes_counter(op, offset);
+}
+
+static bool check_async_access(const Op *op) {
+    return takes_element(op, 0, 2, SPACE_SHARED) && takes(op, 1, TYPE_BOOL) && gives_count(op, 0);
+}
+
+static bool check_mbarrier(const Op *op) {
+    return check_async_access(op) && takes(op, 0, TYPE_U64) && takes_all(op, 3, op->operands.count, TYPE_I32);
+}
+
+static bool signals_mbarrier(const Op *op) {
+    int array = signalled_operand(op);
+    return takes_element(op, array, array + 1, SPACE_SHARED) && takes(op, array, TYPE_U64);
+}
+
+static bool check_copy(const Op *op) {
+    return check_async_access(op) && takes_element(op, COPY_DEVICE_ARRAY, COPY_DEVICE_OFFSET, SPACE_DEVICE) &&
+           takes(op, COPY_DEVICE_ARRAY, operand_type(op, 0)) && takes(op, COPY_BYTES, TYPE_I32);
+}
+
+static bool check_copy_async(const Op *op) {
+    const Value *bytes = op_operand(op, COPY_BYTES);
+    return check_copy(op) && takes(op, COPY_READ_BYTES, TYPE_I32) &&
+           holds(op, value_is_int(bytes, 4) || value_is_int(bytes, 8) || value_is_int(bytes, 16),
+                 "moves a constant 4, 8 or 16 bytes") &&
+           takes_constant(op, COPY_BYTES, type_bytes(operand_type(op, 0)));
+}
+
+static bool check_send_async(const Op *op) {
+    return check_async_access(op) && takes(op, 3, operand_type(op, 0)) && takes(op, 4, TYPE_I32) &&
+           holds(op, type_bytes(operand_type(op, 0)) >= 4, "moves 4 or 8 bytes") && signals_mbarrier(op);
+}
+
+static bool check_wait_group(const Op *op) {
+    return takes_constant(op, 0, 0) && has_attr(op, ATTR_QUEUE) && gives_count(op, 0) &&
+           holds(op, !op_has_attr(op, ATTR_SOURCES) || op_attr(op, ATTR_QUEUE, 0) == QUEUE_BULK,
+                 "can wait for the sources of bulk copies only");
+}
+
 /* One case for each op whose rule is RULE_OWN. */
 static bool check_own(const Op *op) {
     int count = op->operands.count;
@@ -323,6 +368,18 @@ static bool check_own(const Op *op) {
     case OP_SHUFFLE:
     case OP_SHUFFLE_XOR: return check_shuffle(op);
     case OP_FAULTED: return gives(op, TYPE_BOOL);
+    case OP_MBARRIER_INIT:
+    case OP_MBARRIER_EXPECT:
+    case OP_MBARRIER_ARRIVE:
+    case OP_MBARRIER_TRACK:
+    case OP_MBARRIER_WAIT: return check_mbarrier(op);
+    case OP_BULK_LOAD: return check_copy(op) && signals_mbarrier(op);
+    case OP_BULK_STORE: return check_copy(op) && is_writable(op, op_operand(op, COPY_DEVICE_ARRAY));
+    case OP_COPY_ASYNC: return check_copy_async(op);
+    case OP_SEND_ASYNC: return check_send_async(op);
+    case OP_COMMIT: return has_attr(op, ATTR_QUEUE) && gives_count(op, 0);
+    case OP_WAIT_GROUP: return check_wait_group(op);
+    case OP_ASYNC_FENCE: return gives_count(op, 0);
     default: return op_reject(op, "has no rule in the verifier");
     }
 }
@@ -350,6 +407,10 @@ static int num_regions(const Op *op) {
 static bool wants_array(const Op *op, int i) {
     if (op->kind == OP_DMA)
         return i == 0 || i == 2 || i == 3;
+    if ((op->kind == OP_BULK_LOAD || op->kind == OP_SEND_ASYNC) && i == signalled_operand(op))
+        return true;
+    if ((op->kind == OP_BULK_LOAD || op->kind == OP_BULK_STORE || op->kind == OP_COPY_ASYNC) && i == COPY_DEVICE_ARRAY)
+        return true;
     return i == 0 && (op_has(op, ACCESS) || op->kind == OP_IS_ALIGNED);
 }
 
@@ -372,7 +433,7 @@ static bool attr_belongs(const Op *op, AttrKey key) {
     case ATTR_FIXED: return op->kind == OP_PARAM;
     case ATTR_ACCESS:
     case ATTR_STRIDED: return op->kind == OP_ARRAY;
-    case ATTR_SPACE: return op->kind == OP_SCRATCH || op->kind == OP_SEMAPHORE;
+    case ATTR_SPACE: return op->kind == OP_SCRATCH || op->kind == OP_SEMAPHORE || op->kind == OP_ASYNC_FENCE;
     case ATTR_FROM_AXES:
     case ATTR_TO_AXES: return op->kind == OP_DMA;
     case ATTR_MONOID: return op->kind == OP_ACCUMULATE || op->kind == OP_ATOMIC || op->kind == OP_UPDATE;

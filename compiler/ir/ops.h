@@ -25,6 +25,8 @@ typedef enum {
     HOST_ONLY = 1 << 12,      // Outside grids and launches.
     THREAD_ONLY = 1 << 13,    // Inside a launch.
     BEFORE_THREADS = 1 << 14, // Gone in thread IR.
+    ASYNC = 1 << 15,          // Starts, orders or completes work in flight, so it may read and write any array.
+    ASYNC_OP = ASYNC | READS | WRITES | PINNED | THREAD_ONLY, // For ops.def, not for asking.
 } OpFlag;
 
 /* What the verifier asks of the types. Up to RULE_FLOAT, the operands and the result all have one type. */
@@ -78,6 +80,7 @@ typedef enum {
 } Space;
 typedef enum { SCOPE_WARP, SCOPE_BLOCK, SCOPE_CLUSTER } Scope;
 typedef enum { PHASE_BOTH, PHASE_ARRIVE, PHASE_WAIT } Phase;
+typedef enum { QUEUE_COPY, QUEUE_BULK } Queue;
 
 /* The binary op that a monoid applies. */
 OpKind monoid_op(Monoid monoid);
