@@ -1,16 +1,20 @@
 """Costs on the host: compiling a kernel, and launching one. Each gives {figure: value}."""
 
 import importlib
+import json
+import os
 import statistics
+import subprocess
 import tempfile
 import time
 from collections.abc import Callable
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import torch
 from framework_peers import by_jax, by_triton, compiled
-from kiln_build import Compiler, example_path
+from kiln_build import ROOT, Compiler, example_path
 from lineup import Lineup
 from workload import Result, Run, Workload, wait_for
 from workloads import randn
@@ -67,6 +71,18 @@ def python_launch(contender: Callable[..., Run], batch: int = 200, batches: int 
     return {"host_us": statistics.median(samples)}
 
 
+def c_launch(compiler: Compiler, figure: str) -> Result:
+    """launch_overhead.c times Kiln's launches and bare ones in turn. `figure` says which is reported as host_us."""
+    library = compiler.library("logsumexp")
+    with tempfile.TemporaryDirectory() as folder:
+        program = Path(folder, "launch")
+        inputs = [ROOT / "bench/launch_overhead.c", library, f"-I{library.parent}", f"-I{ROOT / 'runtime'}"]
+        subprocess.run([os.environ.get("CC", "cc"), "-O2", *map(str, inputs), "-ldl", "-o", program], check=True)
+        figures = json.loads(subprocess.check_output([program]))
+    over_bare = {"over_bare_us": figures["overhead_us"]} if figure == "kiln_us" else {}
+    return {"host_us": figures[figure], **over_bare}
+
+
 def overheads(lineup: Lineup) -> dict[str, Callable[[], Result]]:
     found: dict[str, Callable[[], Result]] = {}
     for label, (name, peer, config) in TRITON_COMPILES.items():
@@ -75,6 +91,8 @@ def overheads(lineup: Lineup) -> dict[str, Callable[[], Result]]:
     for compiler in lineup.compilers:
         if lineup.includes(compiler.name):
             found[f"overhead/compile/{compiler.name}"] = partial(kiln_compile, compiler)
+            found.setdefault("overhead/launch/cuLaunchKernel", partial(c_launch, compiler, "bare_us"))
+            found[f"overhead/launch/{compiler.name}"] = partial(c_launch, compiler, "kiln_us")
     launchers = {
         "torch": lambda x, y: partial(torch.add, x, 1, out=y),
         "triton": by_triton("tiny"),

@@ -25,7 +25,7 @@ from framework_peers import reset_inductor, uses_inductor
 from kiln_build import ROOT, Compiler
 from lineup import Lineup, family
 from overheads import overheads
-from workload import Result, describe
+from workload import Result, describe, is_kiln
 
 SPAWN = multiprocessing.get_context("spawn")
 
@@ -116,7 +116,7 @@ def main() -> None:
     parser = argument_parser()
     args = parser.parse_args()
     specs = args.kiln or [os.environ.get("KILN", str(ROOT / "build/bin/kiln"))]
-    needs_kiln = not args.list and (not args.peers or any(peer.startswith("kiln") for peer in args.peers))
+    needs_kiln = not args.peers or any(map(is_kiln, args.peers))
     try:
         compilers = tuple(map(Compiler.parse, specs)) if needs_kiln else ()
         lineup = Lineup(compilers, tuple(path.resolve(strict=True) for path in args.contenders), args.peers)
