@@ -135,6 +135,25 @@ class MathTest(unittest.TestCase):
     def test_f64(self):
         self.measure("f64", np.float64)
 
+    def test_division(self):
+        """Alone, by a constant, and many by one divisor, which may be huge or subnormal."""
+        rows = 10
+        body = " ".join(f"z[{row}, i] = x[{row}, i] / y[i];" for row in range(2, rows))
+        source = f"""kernel k(x: f32[{rows}, N], y: f32[N], out z: f32[{rows}, N]) {{
+                       grid i in N {{ z[0, i] = x[0, i] / x[1, i]; z[1, i] = x[1, i] / 7; {body} }}
+                     }}"""
+        rng = np.random.default_rng(3)
+        with np.errstate(all="ignore"):
+            y, _ = arguments(np.float32)
+            x = np.stack([rng.permutation(y) for _ in range(rows)])
+            exact = x / np.stack([x[1], np.full_like(y, 7), *[y] * (rows - 2)])
+            for target in COMPILED:
+                z = run(source, target, x=x, y=y)["z"]
+                good = (
+                    (z == exact) | np.isnan(z) & np.isnan(exact) | (np.abs(z - exact) <= 2 * np.spacing(np.abs(exact)))
+                )
+                self.assertTrue(good.all(), f"{target}: {z[~good][:4]}, not {exact[~good][:4]}")
+
     def test_exact_powers(self):
         source = "kernel k(x: f32[N], y: f32[N], out z: f32[N]) { grid i in N { z[i] = pow(x[i], y[i]); } }"
         x, y = np.array([[2, 3, -3, 10, 16, 7], [10, 4, 5, 6, 0.5, 1]], "f4")
