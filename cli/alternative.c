@@ -39,7 +39,7 @@ static const Call *candidate(const Choice *choice, int i) { return &choice->cand
 
 static bool keep_given(Choice *choice, const Given *given, const char *label) {
     const char *listed = keep_labelled(choice, label);
-    return !listed || job_fail(choice->job, "`%s` must be %s, not %s", given->name, listed, given->text);
+    return !listed || job_fail(choice->job, "'%s' must be %s, not %s", given->name, listed, given->text);
 }
 
 static bool narrow_by_type_args(Choice *choice) {
@@ -80,7 +80,7 @@ static bool narrow_by_axis(Choice *choice, const Op *param, const Given *given, 
     }
     const Shape *shape = given_shape(given);
     const char *listed = keep_labelled(choice, value_text(arena, TYPE_I64, (Bits)shape->sizes[axis]));
-    return !listed || job_fail(choice->job, "`%s` has shape %s, but its axis %d must have size %s", given->name,
+    return !listed || job_fail(choice->job, "'%s' has shape %s, but its axis %d must have size %s", given->name,
                                shape_text(arena, shape), axis, listed);
 }
 
@@ -141,7 +141,7 @@ static bool check_decided(Choice *choice) {
             words_add(choice->job->arena, &words,
                       arena_printf(choice->job->arena, "%s=%s", param_name(*param), choice->labels[i]));
         if (words.count > 1)
-            return job_fail(choice->job, "the generic `%s` has no value; give %s", param_name(*param),
+            return job_fail(choice->job, "the generic '%s' has no value; give %s", param_name(*param),
                             words_join(choice->job->arena, &words, " or "));
     }
     return true;
@@ -165,7 +165,7 @@ Function *alternative_choose(Job *job, FunctionList functions, const GivenList *
     VEC_FOR(fn, &functions) {
         VEC_PUSH(job->arena, &choice.candidates, sizes_start(*fn, givens, job->arena));
         if (!same_signature(candidate(&choice, 0), candidate(&choice, choice.candidates.count - 1))) {
-            job_fail(job, "the functions named `%s` have different parameters", (*fn)->name);
+            job_fail(job, "the functions named '%s' have different parameters", (*fn)->name);
             return NULL;
         }
     }

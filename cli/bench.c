@@ -92,6 +92,6 @@ const Command command_bench = {
     .description =
         "Calls a kernel again and again on the same arrays, and prints the median time by the device's\n"
         "clock. The bandwidth is the arrays' bytes over that time; arrays that fit in a cache stay there.\n\n"
-        "NAME=VALUE is as for `kiln run`. Arrays that you leave out are random.",
+        "NAME=VALUE is as for 'kiln run'. Arrays that you leave out are random.",
     .example = "kiln bench softmax.tile M=16384 N=4096 T=bf16",
 };

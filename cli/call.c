@@ -87,13 +87,13 @@ static bool make_elements(Job *job, const Op *param, const Given *given, Array *
     if (given_shape(given)) {
         const char *problem = given_elements(given, array, job->arena);
         if (problem)
-            return job_fail(job, "bad value for `%s`: %s", name, problem);
+            return job_fail(job, "bad value for '%s': %s", name, problem);
         if (param_is_output(param) || !array_is_strided(op_result(param, 0)))
             *array = array_row_major(array, job->arena);
         return true;
     }
     if (!array_allocate(array, job->arena))
-        return job_fail(job, "`%s` would have shape %s, which needs more memory than this machine has", name,
+        return job_fail(job, "'%s' would have shape %s, which needs more memory than this machine has", name,
                         shape_text(job->arena, &array->shape));
     if (given || param_access(param) != ACCESS_OUT)
         array_fill_random(array, hash_bytes(name, strlen(name)));
@@ -116,9 +116,9 @@ static bool bind_array(Job *job, Sizes *sizes, const Op *param, Missing missing)
     array->type = value->type;
     if (!find_shape(sizes, value, &array->shape))
         return missing == MISSING_LEFT_ALONE ||
-               job_fail(job, "the shape of `%s` is not a plain expression of the parameters", param_name(param));
+               job_fail(job, "the shape of '%s' is not a plain expression of the parameters", param_name(param));
     if (!shape_fits(&array->shape, array->type))
-        return job_fail(job, "`%s` would have shape %s, whose size is negative or overflows", param_name(param),
+        return job_fail(job, "'%s' would have shape %s, whose size is negative or overflows", param_name(param),
                         shape_text(job->arena, &array->shape));
     if (missing != MISSING_LEFT_ALONE &&
         !make_elements(job, param, given_find(sizes->givens, param_name(param)), array))

@@ -29,7 +29,7 @@ const Target *device_gpu(Job *job) {
 }
 
 bool device_require_gpu(Job *job) {
-    return device_gpu(job) || job_fail(job, "%s; `--target cpu` and `--target sim` need no GPU", job->gpu->problem);
+    return device_gpu(job) || job_fail(job, "%s; '--target cpu' and '--target sim' need no GPU", job->gpu->problem);
 }
 
 void device_close(Job *job) {

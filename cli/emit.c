@@ -4,7 +4,7 @@
 
 static bool emit_ast(Job *job, Text *out) {
     if (ends_with(job->options.file, ".kir"))
-        return job_fail(job, "`--as ast` needs Kiln source, and `%s` is IR text", job->options.file);
+        return job_fail(job, "'--as ast' needs Kiln source, and '%s' is IR text", job->options.file);
     const Source *source = job_read(job);
     return source && front_print_ast(out, source, job->diags);
 }
@@ -51,7 +51,7 @@ const Command command_emit = {
     .run = emit,
     .operands = "FILE",
     .summary = "print the syntax tree, the IR, LLVM IR or PTX",
-    .description = "Prints one form of every kernel, for every alternative of its generics. `--as ir` shows the final\n"
-                   "IR unless `--after` names an earlier point. PTX and the GPU's LLVM IR have one module a launch.",
+    .description = "Prints one form of every kernel, for every alternative of its generics. '--as ir' shows the final\n"
+                   "IR unless '--after' names an earlier point. PTX and the GPU's LLVM IR have one module a launch.",
     .example = "kiln emit softmax.tile --as ir --after fuse-passes -D T=f32",
 };

@@ -16,7 +16,7 @@ static void print_line(void *context, const char *line) { fprintf(context, "%s\n
 
 bool execute_interpreted(Job *job, const Call *call, bool checking) {
     if (call->fn->stage == STAGE_THREAD)
-        return job_fail(job, "the interpreter does not run thread IR; use `kiln run --target sim`");
+        return job_fail(job, "the interpreter does not run thread IR; use 'kiln run --target sim'");
     job_report(job);
     RunOptions options = {.checking = checking, .print = print_line, .print_context = stdout};
     return job_check_outcome(job, interpret(call->fn, execute_arguments(call, job->arena), &options, job->arena));

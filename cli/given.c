@@ -24,12 +24,12 @@ const Shape *given_shape(const Given *given) {
 static bool read_file(Job *job, Given *given) {
     FILE *file = fopen(given->text, "rb");
     if (!file && !ends_with(given->text, ".npy"))
-        return job_fail(job, "`%s` is an array: give a .npy file, a list such as [1,2,3], or `random`, not `%s`",
+        return job_fail(job, "'%s' is an array: give a .npy file, a list such as [1,2,3], or 'random', not '%s'",
                         given->name, given->text);
     const char *problem = file ? npy_read(file, job->arena, &given->file) : strerror(errno);
     if (file)
         fclose(file);
-    return !problem || job_fail(job, "cannot read `%s` for `%s`: %s", given->text, given->name, problem);
+    return !problem || job_fail(job, "cannot read '%s' for '%s': %s", given->text, given->name, problem);
 }
 
 static bool read_array(Job *job, Given *given, int rank) {
@@ -40,11 +40,11 @@ static bool read_array(Job *job, Given *given, int rank) {
         return false;
     const char *problem = given->kind == GIVEN_LIST ? literal_parse(given->text, job->arena, &given->list) : NULL;
     if (problem)
-        return job_fail(job, "bad list for `%s`: %s", given->name, problem);
+        return job_fail(job, "bad list for '%s': %s", given->name, problem);
     const Shape *shape = given_shape(given);
     bool open = given->kind == GIVEN_LIST && given->list.elements.count == 0 && shape->rank < rank;
     if (shape->rank != rank && !open)
-        return job_fail(job, "`%s` must have %d %s, but its value has shape %s", given->name, rank,
+        return job_fail(job, "'%s' must have %d %s, but its value has shape %s", given->name, rank,
                         rank == 1 ? "axis" : "axes", shape_text(job->arena, shape));
     return true;
 }
@@ -64,12 +64,12 @@ bool given_read(Job *job, const Function *fn, GivenList *givens) {
         Given given = {.name = arena_strndup(job->arena, *word, length), .text = *word + length + 1};
         int place = words_find(&names, given.name);
         if (place < 0)
-            return job_fail(job, "the kernel `%s` has no parameter, dimension or generic `%s`%s", fn->name, given.name,
+            return job_fail(job, "the kernel '%s' has no parameter, dimension or generic '%s'%s", fn->name, given.name,
                             words_hint(job->arena, &names, given.name));
         if (given_find(givens, given.name))
-            return job_fail(job, "`%s` is given twice", given.name);
+            return job_fail(job, "'%s' is given twice", given.name);
         if (!*given.text)
-            return job_fail(job, "`%s=` has no value after it", given.name);
+            return job_fail(job, "'%s=' has no value after it", given.name);
         Op *param = place < named.count ? named.items[place] : NULL;
         if (param && param->kind == OP_ARRAY && !read_array(job, &given, array_rank(op_result(param, 0))))
             return false;
@@ -84,7 +84,7 @@ bool given_read(Job *job, const Function *fn, GivenList *givens) {
 static const char *check_file(const Given *given, Type type, Arena *arena) {
     const Array *file = &given->file;
     if (type_is_float(file->type) != type_is_float(type) || type_is_integer(file->type) != type_is_integer(type))
-        return arena_printf(arena, "`%s` holds %s, not %s; save it with `.astype(\"%s\")`", given->text,
+        return arena_printf(arena, "'%s' holds %s, not %s; save it with '.astype(\"%s\")'", given->text,
                             npy_type_name(file->type), type_name(type), npy_type_name(type));
     int64_t count = type_is_integer(type) && type != file->type ? array_elements(file) : 0;
     for (int64_t i = 0; i < count; i++) {
@@ -92,7 +92,7 @@ static const char *check_file(const Given *given, Type type, Arena *arena) {
             continue;
         Text value = {.arena = arena};
         bits_print(&value, file->type, array_get(file, i));
-        return arena_printf(arena, "`%s` holds %s, and %s at %s does not fit %s; give the parameter a wider type",
+        return arena_printf(arena, "'%s' holds %s, and %s at %s does not fit %s; give the parameter a wider type",
                             given->text, npy_type_name(file->type), text_string(&value),
                             array_place_text(arena, file, i), type_name(type));
     }

@@ -38,9 +38,9 @@ void print_text(const Text *text) { fputs(text_string(text), stdout); }
 const Source *job_read(Job *job) {
     const Source *source = source_read(job->arena, job->options.file);
     if (!source && errno == EFBIG)
-        job_fail(job, "`%s` is larger than the limit of %d MiB", job->options.file, SOURCE_MAX_BYTES >> 20);
+        job_fail(job, "'%s' is larger than the limit of %d MiB", job->options.file, SOURCE_MAX_BYTES >> 20);
     else if (!source)
-        job_fail(job, "cannot read `%s`: %s", job->options.file, strerror(errno));
+        job_fail(job, "cannot read '%s': %s", job->options.file, strerror(errno));
     return source;
 }
 
@@ -54,12 +54,12 @@ static StringList kernel_names(Job *job) {
 static bool load_ir(Job *job, const Source *source) {
     const FrontOptions *front = &job->options.front;
     if (front->defines.count || front->sets.count)
-        return job_fail(job, "`-D` and `--set` apply to Kiln source, and `%s` is IR text", source->path);
+        return job_fail(job, "'-D' and '--set' apply to Kiln source, and '%s' is IR text", source->path);
     if (!ir_read_module(job->module, source))
         return false;
     StringList names = kernel_names(job);
     if (front->kernel && words_find(&names, front->kernel) < 0)
-        return job_fail(job, "`%s` has no kernel `%s`%s", source->path, front->kernel,
+        return job_fail(job, "'%s' has no kernel '%s'%s", source->path, front->kernel,
                         words_hint(job->arena, &names, front->kernel));
     return true;
 }
@@ -75,7 +75,7 @@ bool job_load(Job *job) {
     const Options *options = &job->options;
     bool is_ir = ends_with(options->file, ".kir") || options->command->bit == COMMAND_OPT;
     if (is_ir && ends_with(options->file, ".tile"))
-        return job_fail(job, "`kiln opt` reads IR text; get it with `kiln emit FILE --as ir --after front`");
+        return job_fail(job, "'kiln opt' reads IR text; get it with 'kiln emit FILE --as ir --after front'");
     const Source *source = job_read(job);
     if (!source || !(is_ir ? load_ir(job, source) : load_source(job, source)))
         return false;
@@ -83,7 +83,7 @@ bool job_load(Job *job) {
         if (!options->front.kernel || strcmp((*fn)->name, options->front.kernel) == 0)
             VEC_PUSH(job->arena, &job->functions, *fn);
     if (job->functions.count == 0 && options->command->bit & (COMMANDS_WITH_VALUES | COMMAND_BUILD))
-        return job_fail(job, "`%s` has no kernel", options->file);
+        return job_fail(job, "'%s' has no kernel", options->file);
     return !job->diags->num_errors;
 }
 
@@ -111,7 +111,7 @@ const char *job_kernel(Job *job) {
     StringList names = default_kernels(job);
     if (names.count == 1)
         return names.items[0];
-    job_fail(job, "`%s` has several kernels; choose %s with `--kernel`", job->options.file,
+    job_fail(job, "'%s' has several kernels; choose %s with '--kernel'", job->options.file,
              words_join(job->arena, &names, " or "));
     return NULL;
 }

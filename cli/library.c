@@ -44,9 +44,9 @@ static bool run_compiler(Job *job, const StringList *command) {
     Text output = {.arena = job->arena};
     int status = process_run(command, &output);
     if (status < 0)
-        return job_fail(job, "cannot run the C compiler `%s`: %s; install one, or name it in CC", command->items[0],
+        return job_fail(job, "cannot run the C compiler '%s': %s; install one, or name it in CC", command->items[0],
                         strerror(errno));
-    return status == 0 || job_fail(job, "the C compiler `%s` failed with status %d%s%s", command->items[0], status,
+    return status == 0 || job_fail(job, "the C compiler '%s' failed with status %d%s%s", command->items[0], status,
                                    output.length ? ":\n" : "", text_string(&output));
 }
 

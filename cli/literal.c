@@ -19,7 +19,7 @@ static const char *parse_bool(const char *text, Arena *arena, Bits *bits) {
     *bits = strcasecmp(text, "true") == 0 || strcmp(text, "1") == 0;
     if (*bits || strcasecmp(text, "false") == 0 || strcmp(text, "0") == 0)
         return NULL;
-    return arena_printf(arena, "`%s` is not `true` or `false`", text);
+    return arena_printf(arena, "'%s' is not 'true' or 'false'", text);
 }
 
 static const char *parse_float(const char *text, Type type, Arena *arena, Bits *bits) {
@@ -27,7 +27,7 @@ static const char *parse_float(const char *text, Type type, Arena *arena, Bits *
     errno = 0;
     double value = strtod(text, &end);
     if (end == text || *end)
-        return arena_printf(arena, "`%s` is not a number", text);
+        return arena_printf(arena, "'%s' is not a number", text);
     bool infinity_meant = isinf(value) && errno != ERANGE;
     *bits = bits_from_double(type, value);
     if (isinf(bits_to_double(type, *bits)) && !infinity_meant)
@@ -42,7 +42,7 @@ static const char *parse_integer(const char *text, Type type, Arena *arena, Bits
     errno = 0;
     uint64_t magnitude = strtoull(digits, &end, strncasecmp(digits, "0x", 2) == 0 ? 16 : 10);
     if (!isdigit((unsigned char)digits[0]) || *end)
-        return arena_printf(arena, "`%s` is not an integer", text);
+        return arena_printf(arena, "'%s' is not an integer", text);
     *bits = negative ? -magnitude : magnitude;
     if (!errno && magnitude <= (negative ? -bits_least(type) : bits_greatest(type)))
         return NULL;
@@ -80,8 +80,8 @@ static bool accept(Parser *parser, char token) {
 
 static const char *expected(Parser *parser, const char *what) {
     if (!*parser->at)
-        return "a closing `]` is missing; quote a list that has spaces in it";
-    return arena_printf(parser->arena, "expected %s before `%.20s`", what, parser->at);
+        return "a closing ']' is missing; quote a list that has spaces in it";
+    return arena_printf(parser->arena, "expected %s before '%.20s'", what, parser->at);
 }
 
 /* The first element or empty list settles the rank. */
@@ -107,7 +107,7 @@ static const char *parse_list(Parser *parser, int axis) {
     int size = 0;
     for (bool more = true; !accept(parser, ']'); more = accept(parser, ','), size++) {
         if (!more)
-            return expected(parser, "`,` or `]`");
+            return expected(parser, "',' or ']'");
         const char *error = accept(parser, '[') ? parse_list(parser, axis + 1) : parse_element(parser, axis + 1);
         if (error)
             return error;
@@ -123,6 +123,6 @@ static const char *parse_list(Parser *parser, int axis) {
 const char *literal_parse(const char *text, Arena *arena, Literal *literal) {
     *literal = (Literal){0};
     Parser parser = {.arena = arena, .at = text, .literal = literal};
-    const char *error = accept(&parser, '[') ? parse_list(&parser, 0) : expected(&parser, "`[`");
+    const char *error = accept(&parser, '[') ? parse_list(&parser, 0) : expected(&parser, "'['");
     return error || accept(&parser, '\0') ? error : expected(&parser, "nothing more");
 }

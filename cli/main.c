@@ -15,7 +15,7 @@ static void print_overview(FILE *out) {
           out);
     for (int i = 0; i < COUNT_OF(commands); i++)
         fprintf(out, "  %-9s%s\n", commands[i]->name, commands[i]->summary);
-    fputs("\n`kiln COMMAND --help` describes one, and `kiln --version` shows the version.\n", out);
+    fputs("\n'kiln COMMAND --help' describes one, and 'kiln --version' shows the version.\n", out);
 }
 
 static const Command *find_command(Job *job, const char *name) {
@@ -26,11 +26,11 @@ static const Command *find_command(Job *job, const char *name) {
     if (place >= 0)
         return commands[place];
     if (strcmp(name, "tune") == 0)
-        job_fail(job, "this version of Kiln has no tuner; compare schedules with `kiln bench --set j.tile=256`");
+        job_fail(job, "this version of Kiln has no tuner; compare schedules with 'kiln bench --set j.tile=256'");
     else if (name[0] == '-')
-        job_fail(job, "expected a command before `%s`; see `kiln --help`", name);
+        job_fail(job, "expected a command before '%s'; see 'kiln --help'", name);
     else
-        job_fail(job, "unknown command `%s`%s", name, words_hint(job->arena, &names, name));
+        job_fail(job, "unknown command '%s'%s", name, words_hint(job->arena, &names, name));
     return NULL;
 }
 

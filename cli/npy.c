@@ -70,7 +70,7 @@ static const char *parse_type(Header *header) {
     Text message = {.arena = header->arena};
     text_puts(&message, "its element type ");
     text_quote(&message, arena_printf(header->arena, "%.32s", descr));
-    text_puts(&message, " is not one of Kiln's; convert it with `.astype(numpy.float32)` or the like");
+    text_puts(&message, " is not one of Kiln's; convert it with '.astype(numpy.float32)' or the like");
     return text_string(&message);
 }
 
@@ -129,9 +129,9 @@ static const char *read_header(FILE *file, Header *header) {
     if (ferror(file))
         return strerror(errno);
     if (memcmp(start, "PK", 2) == 0)
-        return "it is an archive, as `numpy.savez` writes; save each array with `numpy.save`";
+        return "it is an archive, as 'numpy.savez' writes; save each array with 'numpy.save'";
     if (memcmp(start, magic, MAGIC_BYTES) != 0)
-        return got ? "it is not a .npy file; write one with `numpy.save`" : "it is empty";
+        return got ? "it is not a .npy file; write one with 'numpy.save'" : "it is empty";
     if (got < sizeof start)
         return cut_short;
     int version = start[MAGIC_BYTES];

@@ -25,7 +25,7 @@ const char *engine_name(Engine engine) { return engine_names[engine]; }
 static int choose(Parser *parser, const StringList *choices, const char *word) {
     int place = words_find(choices, word);
     if (place < 0)
-        FAIL(parser, "`%s` of `kiln %s` does not take `%s`%s", parser->option, parser->options->command->name, word,
+        FAIL(parser, "'%s' of 'kiln %s' does not take '%s'%s", parser->option, parser->options->command->name, word,
              words_hint(parser->arena, choices, word));
     return place;
 }
@@ -50,7 +50,7 @@ static void take_targets(Parser *parser, const char *value) {
             VEC_PUSH(parser->arena, &choices, engine_names[engine]);
     StringList names = words_split(parser->arena, value, ",");
     if (names.count == 0 || (names.count > 1 && !(command & (COMMAND_BUILD | COMMAND_VERIFY))))
-        FAIL(parser, "`--target` needs one of %s, not `%s`", words_join(parser->arena, &choices, " or "), value);
+        FAIL(parser, "'--target' needs one of %s, not '%s'", words_join(parser->arena, &choices, " or "), value);
     parser->options->engines = 0;
     VEC_FOR(name, &names) {
         int engine = refuse_metal(parser, *name) ? -1 : choose(parser, &choices, *name);
@@ -93,12 +93,12 @@ static void take_disable(Parser *parser, const char *value) {
     take_pass_list(parser, value, &parser->options->disabled);
     VEC_FOR(name, &parser->options->disabled)
         if (!pipeline_pass_is_optional(*name))
-            FAIL(parser, "the pass `%s` cannot be disabled: no kernel compiles without it", *name);
+            FAIL(parser, "the pass '%s' cannot be disabled: no kernel compiles without it", *name);
 }
 
 static void take_setting(Parser *parser, const char *value, const char *problem, StringList *list) {
     if (problem)
-        FAIL(parser, "`%s %s`: %s", parser->option, value, problem);
+        FAIL(parser, "'%s %s': %s", parser->option, value, problem);
     VEC_PUSH(parser->arena, list, value);
 }
 
@@ -117,12 +117,12 @@ static void take_include(Parser *parser, const char *value) {
 static void take_prefix(Parser *parser, const char *value) {
     for (const char *at = value; *at; at++)
         if (!(isalpha((unsigned char)*at) || *at == '_' || (at > value && isdigit((unsigned char)*at))))
-            FAIL(parser, "`--prefix` must be the start of a C name, and `%s` is not", value);
+            FAIL(parser, "'--prefix' must be the start of a C name, and '%s' is not", value);
     parser->options->prefix = value;
 }
 
 static void take_tuning(Parser *parser, const char *value) {
-    FAIL(parser, "this version of Kiln has no tuner, and cannot apply `%s`; give schedule words with `--set`", value);
+    FAIL(parser, "this version of Kiln has no tuner, and cannot apply '%s'; give schedule words with '--set'", value);
 }
 
 // ---- The table
@@ -153,7 +153,7 @@ static const Option table[] = {
     {"--save", "DIR", COMMAND_RUN, "write each output as DIR/NAME.npy, rather than print it", FIELD(save)},
     {"--stats", NULL, COMMAND_RUN, "end with a line of JSON that counts the simulator's work", FIELD(stats)},
     {"--as", "FORM", COMMAND_EMIT, "ast, ir (the default), llvm or ptx", take_as, 0},
-    {"--after", "PASS", COMMAND_EMIT, "the IR after that pass's first run; also `front` and `all`", take_after, 0},
+    {"--after", "PASS", COMMAND_EMIT, "the IR after that pass's first run; also 'front' and 'all'", take_after, 0},
     {"--passes", "A,B", COMMAND_OPT, "the passes to run, in order", take_passes, 0},
     {"--kernel", "K", COMMANDS_ALL, "only this kernel", FIELD(front.kernel)},
     {"--arch", "ARCH", COMMAND_BUILD, "embed only sm_90a or sm_80 code (default: both)", take_arch, 0},
@@ -223,10 +223,10 @@ static const Option *find_option(Parser *parser, const char *word, const char **
     }
     const char *name = arena_strndup(parser->arena, word, strcspn(word, "="));
     if (elsewhere)
-        FAIL(parser, "`kiln %s` does not take `%s`; see `kiln %s --help`", command->name, elsewhere->name,
+        FAIL(parser, "'kiln %s' does not take '%s'; see 'kiln %s --help'", command->name, elsewhere->name,
              command->name);
     else
-        FAIL(parser, "unknown option `%s`%s", name, words_hint(parser->arena, &choices, name));
+        FAIL(parser, "unknown option '%s'%s", name, words_hint(parser->arena, &choices, name));
     return NULL;
 }
 
@@ -241,11 +241,11 @@ static int take_option(Parser *parser, char *const *words) {
     value = takes_next ? words[1] : value;
     void *field = (char *)parser->options + option->field;
     if (!option->value && value)
-        FAIL(parser, "`%s` takes no value", option->name);
+        FAIL(parser, "'%s' takes no value", option->name);
     else if (!option->value)
         *(bool *)field = true;
     else if (!value || (!*value && option->take != take_prefix))
-        FAIL(parser, "`%s` needs a value: `%s %s`", option->name, option->name, option->value);
+        FAIL(parser, "'%s' needs a value: '%s %s'", option->name, option->name, option->value);
     else if (option->take)
         option->take(parser, value);
     else
@@ -262,7 +262,7 @@ static void take_operand(Parser *parser, const char *word) {
     else if (!options->file)
         options->file = word;
     else
-        FAIL(parser, "unexpected `%s`: `kiln %s` takes one file%s", word, options->command->name,
+        FAIL(parser, "unexpected '%s': 'kiln %s' takes one file%s", word, options->command->name,
              takes_values ? ", and NAME=VALUE with no spaces outside quotes" : "");
 }
 
@@ -271,13 +271,13 @@ static void check_combination(Parser *parser) {
     if (!options->file)
         FAIL(parser, "no file given; usage: kiln %s %s", options->command->name, options->command->operands);
     if (options->stats && options->engines && !options_name_engine(options, ENGINE_SIM))
-        FAIL(parser, "`--stats` needs `--target sim`: only the simulator counts");
+        FAIL(parser, "'--stats' needs '--target sim': only the simulator counts");
     if (options->after && options->emit != EMIT_IR)
-        FAIL(parser, "`--after` needs `--as ir`");
+        FAIL(parser, "'--after' needs '--as ir'");
     if (options->emit == EMIT_PTX && options_name_engine(options, ENGINE_CPU))
-        FAIL(parser, "the CPU has no PTX; use `--as llvm`");
+        FAIL(parser, "the CPU has no PTX; use '--as llvm'");
     if (options->emit >= EMIT_LLVM && options_name_engine(options, ENGINE_INTERP))
-        FAIL(parser, "the interpreter has no machine code; use `--as ir`");
+        FAIL(parser, "the interpreter has no machine code; use '--as ir'");
 }
 
 bool options_parse(Options *options, const Command *command, char *const *words, Diagnostics *diags) {

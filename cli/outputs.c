@@ -12,7 +12,7 @@ static const char *join(Outputs *outputs, const char *folder, const char *name) 
 }
 
 static void fail(Outputs *outputs, const char *name, int error) {
-    diag_error(outputs->diags, (Span){0}, "cannot write `%s`: %s", join(outputs, outputs->folder, name),
+    diag_error(outputs->diags, (Span){0}, "cannot write '%s': %s", join(outputs, outputs->folder, name),
                strerror(error));
     outputs->failed = true;
 }
@@ -37,7 +37,7 @@ Outputs outputs_begin(const char *folder, Diagnostics *diags) {
         outputs.staging = mkdtemp(arena_printf(diags->arena, "%s/.kiln-XXXXXX", staging));
     outputs.failed = !outputs.staging;
     if (outputs.failed)
-        diag_error(diags, (Span){0}, "cannot write in the folder `%s`: %s", folder, strerror(errno));
+        diag_error(diags, (Span){0}, "cannot write in the folder '%s': %s", folder, strerror(errno));
     return outputs;
 }
 

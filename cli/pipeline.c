@@ -92,7 +92,7 @@ static bool apply(Pipeline *pipeline, const Pass *pass, Function *fn) {
         changed = true;
     }
     if (changed && !ir_verify_function(fn))
-        return job_fail(job, "the pass `%s` broke the IR of `%s`, which is a bug in Kiln and not in your program",
+        return job_fail(job, "the pass '%s' broke the IR of '%s', which is a bug in Kiln and not in your program",
                         pass->name, function_symbol(fn));
     return true;
 }
@@ -164,7 +164,7 @@ bool pipeline_optimise(Pipeline *pipeline) {
 static bool check_fit(Job *job, const Function *fn, const Target *target) {
     FOR_NESTED_OPS(op, fn->body)
         if (op_attr(op, ATTR_THREADS, 1) > target->max_threads || op_attr(op, ATTR_CLUSTER, 1) > target->max_cluster) {
-            diag_error(job->diags, op->span, "this IR is scheduled for more threads or blocks than %s has; use `%s`",
+            diag_error(job->diags, op->span, "this IR is scheduled for more threads or blocks than %s has; use '%s'",
                        target->name, "--target sim --arch sm_90a");
             return false;
         }
@@ -199,10 +199,10 @@ static bool needs_loop_ir(const char *name) {
 bool pipeline_run_pass(Pipeline *pipeline, const char *name) {
     const Pass *pass = find_pass(name);
     if (pass->run_for_target && !pipeline->target)
-        return job_fail(pipeline->job, "the pass `%s` needs a machine: choose `--target cuda` or `--target cpu`", name);
+        return job_fail(pipeline->job, "the pass '%s' needs a machine: choose '--target cuda' or '--target cpu'", name);
     VEC_FOR(fn, &pipeline->functions) {
         if ((*fn)->stage != STAGE_LOOP && needs_loop_ir(name))
-            return job_fail(pipeline->job, "the pass `%s` works on loop IR, and `%s` is past that", name, (*fn)->name);
+            return job_fail(pipeline->job, "the pass '%s' works on loop IR, and '%s' is past that", name, (*fn)->name);
         if (!apply(pipeline, pass, *fn))
             return false;
     }

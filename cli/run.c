@@ -12,7 +12,7 @@ static void print_outputs(Job *job, const Call *call) {
         const Array *array = &call->arrays[param_position(*param)];
         text_printf(&line, "%s = ", param_name(*param));
         if (!array_print(&line, array))
-            diag_note(job->diags, (Span){0}, "`%s` has shape %s and is shown in part; `--save DIR` writes all of it",
+            diag_note(job->diags, (Span){0}, "'%s' has shape %s and is shown in part; '--save DIR' writes all of it",
                       param_name(*param), shape_text(job->arena, &array->shape));
         text_puts(&line, "\n");
         print_text(&line);
@@ -72,8 +72,8 @@ const Command command_run = {
     .description =
         "Compiles one kernel and calls it. NAME=VALUE gives an array (x=in.npy, x=[[1,2],[3,4]] or x=random),\n"
         "a scalar, a dimension or a generic. Dimensions and generics follow from the arrays where they can.\n"
-        "`out` arrays start as zeros unless they are given.\n\n"
-        "The target `interp` runs the program's plain meaning. `sim` runs the GPU's code on this machine, and\n"
+        "'out' arrays start as zeros unless they are given.\n\n"
+        "The target 'interp' runs the program's plain meaning. 'sim' runs the GPU's code on this machine, and\n"
         "checks it for races.",
     .example = "kiln run softmax.tile x=random M=4 N=1000 T=bf16 --save out",
 };

@@ -62,7 +62,7 @@ static EquationList gather_equations(const Sizes *sizes) {
 }
 
 static const char *axis_text(const Sizes *sizes, const Equation *equation) {
-    return arena_printf(sizes->arena, "axis %d of `%s`", equation->axis, equation->given->name);
+    return arena_printf(sizes->arena, "axis %d of '%s'", equation->axis, equation->given->name);
 }
 
 /* The sign of the size less the actual one, were the parameter `guess`. */
@@ -100,7 +100,7 @@ static bool solve_for(Sizes *sizes, const Equation *equation, const Op *param) {
         solved = fits && compare_at(sizes, equation, param, root + 1) != 0;
         if (!fits)
             sizes->unsolved[param_position(param)] =
-                arena_printf(sizes->arena, "%s has size %" PRId64 ", which no value of `%s` gives it",
+                arena_printf(sizes->arena, "%s has size %" PRId64 ", which no value of '%s' gives it",
                              axis_text(sizes, equation), equation->actual, param_name(param));
     }
     assign(sizes, param, (Bits)root, solved ? arena_printf(sizes->arena, "from %s", axis_text(sizes, equation)) : NULL);
@@ -125,13 +125,13 @@ static bool solve_one(Sizes *sizes, const EquationList *equations) {
 
 static const char *describe_mismatch(const Sizes *sizes, const Equation *equation, int64_t size) {
     Text text = {.arena = sizes->arena};
-    text_printf(&text, "`%s` has shape %s, but its axis %d must have size %" PRId64, equation->given->name,
+    text_printf(&text, "'%s' has shape %s, but its axis %d must have size %" PRId64, equation->given->name,
                 shape_text(sizes->arena, given_shape(equation->given)), equation->axis, size);
     const Op *param = value_def(equation->size, OP_PARAM);
     if (param)
-        text_printf(&text, ": that is `%s`, %s", param_name(param), sizes->origins[param_position(param)]);
+        text_printf(&text, ": that is '%s', %s", param_name(param), sizes->origins[param_position(param)]);
     else if (!value_is_const(equation->size))
-        text_printf(&text, " in `%s`", call_text(&sizes->call, sizes->arena));
+        text_printf(&text, " in '%s'", call_text(&sizes->call, sizes->arena));
     return text_string(&text);
 }
 
@@ -145,7 +145,7 @@ static const char *take_given_scalars(Sizes *sizes) {
         if (!problem && param_role(*param) == ROLE_DIMENSION && (int64_t)bits < 0)
             problem = "a dimension cannot be negative";
         if (problem)
-            return arena_printf(sizes->arena, "bad value for `%s`: %s", given->name, problem);
+            return arena_printf(sizes->arena, "bad value for '%s': %s", given->name, problem);
         assign(sizes, *param, bits, "as given");
     }
     return NULL;
@@ -180,23 +180,44 @@ static bool breaks_a_require(const Sizes *sizes) {
     return false;
 }
 
-void sizes_invent(Sizes *sizes) {
-    // Each is above every random integer, so that those serve as indices.
-    static const int64_t ragged[] = {5, 37, 19, 7, 11, 13}, round[] = {4, 16, 64, 128, 256};
+/* Roughly how many ops the interpreter would execute. */
+static double count_work(const Sizes *sizes, const Region *region) {
+    enum { GUESSED_STEPS = 16 };
+    double work = 0;
+    FOR_OPS(op, region) {
+        int64_t hi = 1;
+        if (op_has(op, LOOP) && !host_value(&sizes->values, loop_hi(op), &hi))
+            hi = GUESSED_STEPS;
+        work += 1;
+        VEC_FOR(inner, &op->regions)
+            work += (double)hi * count_work(sizes, *inner);
+    }
+    return work;
+}
+
+enum { PATTERN_LENGTH = 4 };
+
+static void assign_pattern(Sizes *sizes, const OpList *open, const Bits *pattern) {
     enum { SCALAR = 2 };
+    int dimensions = 0;
+    VEC_FOR(param, open)
+        assign(sizes, *param, param_role(*param) == ROLE_DIMENSION ? pattern[dimensions++ % PATTERN_LENGTH] : SCALAR,
+               "invented");
+}
+
+void sizes_invent(Sizes *sizes) {
+    // Each size is above every random integer, so that those serve as indices.
+    static const Bits patterns[][PATTERN_LENGTH] = {{5, 37, 19, 7},   {4, 5, 7, 5},         {16, 16, 16, 16},
+                                                    {64, 64, 64, 64}, {128, 128, 128, 128}, {256, 256, 256, 256}};
+    static const double quick_work = 3e8;
     OpList open = {0};
     VEC_FOR(param, &sizes->call.params)
         if (is_open_integer(sizes, *param))
             VEC_PUSH(sizes->arena, &open, *param);
-    for (int attempt = 0; attempt <= COUNT_OF(round); attempt++) {
-        int dimensions = 0;
-        VEC_FOR(param, &open) {
-            int64_t size = attempt ? round[attempt - 1] : ragged[dimensions % COUNT_OF(ragged)];
-            bool is_dimension = param_role(*param) == ROLE_DIMENSION;
-            assign(sizes, *param, is_dimension ? (Bits)size : SCALAR, "invented");
-            dimensions += is_dimension;
-        }
-        if (!breaks_a_require(sizes))
+    for (int i = 0; i < COUNT_OF(patterns); i++) {
+        assign_pattern(sizes, &open, patterns[i]);
+        if (!breaks_a_require(sizes) && (i > 0 || count_work(sizes, sizes->call.fn->body) <= quick_work))
             return;
     }
+    assign_pattern(sizes, &open, patterns[0]);
 }

@@ -74,6 +74,8 @@ static bool verify_kernel(Job *job, const char *kernel) {
     Call expected = call_copy(&initial, job->arena);
     bool sound = execute_interpreted(job, &expected, true);
     print_verdict("interp", sound ? "ok" : "FAILED");
+    if (!sound && job->options.values.count == 0)
+        diag_note(job->diags, (Span){0}, "the arguments were made up; give any that must follow a rule as NAME=VALUE");
     Reference reference = {.job = job, .initial = &initial, .expected = &expected};
     Pipeline pipeline = pipeline_start_call(job, &initial);
     return sound && pipeline_optimise(&pipeline) && verify_targets(&pipeline, &reference);
@@ -97,7 +99,7 @@ const Command command_verify = {
     .summary = "look for races and faults, and compare every target with the interpreter",
     .description = "Runs a kernel in the interpreter, which looks for races, reads of unwritten memory and faults.\n"
                    "Then it runs it on each target that this machine has, and compares the results.\n\n"
-                   "NAME=VALUE is as for `kiln run`, but what you leave out is made up: random arrays, small odd\n"
+                   "NAME=VALUE is as for 'kiln run', but what you leave out is made up: random arrays, small odd\n"
                    "sizes, and each generic's default.",
     .example = "kiln verify softmax.tile M=3 N=5000",
 };

@@ -38,7 +38,7 @@ const char *words_hint(Arena *arena, const StringList *choices, const char *word
     VEC_FOR(choice, choices)
         spelling_consider(&spelling, *choice);
     if (spelling.best)
-        return arena_printf(arena, "; did you mean `%s`?", spelling.best);
+        return arena_printf(arena, "; did you mean '%s'?", spelling.best);
     return choices->count ? arena_printf(arena, "; choose %s", words_join(arena, choices, " or ")) : "";
 }
 

@@ -45,7 +45,7 @@ class Help(InFolder):
             self.assertIn(command, overview)
             self.assertIn(f"usage: kiln {command} FILE", self.kiln(command, "--help").stdout)
             self.assertIn("no file given", self.kiln(command, status=2).stderr)
-            self.assertIn("cannot read `gone.kir`", self.kiln(command, "gone.kir", status=1).stderr)
+            self.assertIn("cannot read 'gone.kir'", self.kiln(command, "gone.kir", status=1).stderr)
 
     def test_version(self):
         self.assertRegex(self.kiln("--version").stdout, r"^kiln \d+\.\d+\.\d+\n$")
@@ -82,7 +82,7 @@ class Arrays(InFolder):
 
     def test_values_keep_their_kind(self):
         cases = [
-            ("i32", [[0.5]], 'holds float64, not i32; save it with `.astype("int32")`'),
+            ("i32", [[0.5]], "holds float64, not i32; save it with '.astype(\"int32\")'"),
             ("f32", [[1]], "holds int64, not f32"),
             ("i32", [[0, 2**31]], "2147483648 at [0, 1] does not fit i32"),
             ("u64", [[-1]], "-1 at [0, 0] does not fit u64"),
@@ -107,7 +107,7 @@ class Arrays(InFolder):
         for content, message in cases.items():
             (self.folder / "x.npy").write_bytes(content)
             errors = self.kiln("run", "twice.tile", "x=x.npy", "--save", "out", status=1).stderr
-            self.assertRegex(errors, f"^kiln: error: cannot read `x.npy` for `x`: .*{message}.*\n$")
+            self.assertRegex(errors, f"^kiln: error: cannot read 'x.npy' for 'x': .*{message}.*\n$")
         self.assertFalse((self.folder / "out").exists())
 
     def test_random_arrays_are_normal_and_repeat(self):
@@ -188,7 +188,7 @@ class Build(InFolder):
             )
             self.assertEqual(self.names("gen"), ["k.h"])
         (self.folder / "gen/k.c").mkdir()
-        self.assertIn("cannot write `gen/k.c`", self.kiln("build", "twice.tile", "-ogen/k", status=1).stderr)
+        self.assertIn("cannot write 'gen/k.c'", self.kiln("build", "twice.tile", "-ogen/k", status=1).stderr)
         self.assertEqual(self.names("gen"), ["k.c", "k.h"])
         self.assertEqual((self.folder / "gen/k.h").read_text(), "old")
 
@@ -217,4 +217,4 @@ class Cache(InFolder):
     @unittest.skipIf("cuda" in TARGETS, "there is a GPU")
     def test_a_missing_gpu_is_named(self):
         errors = self.kiln("run", "twice.tile", "--target=cuda", "x=[1]", status=1, CUDA_VISIBLE_DEVICES="").stderr
-        self.assertRegex(errors, "^kiln: error: .*CUDA.*`--target cpu`.*\n$")
+        self.assertRegex(errors, "^kiln: error: .*CUDA.*'--target cpu'.*\n$")
