@@ -124,6 +124,16 @@ static Value *simplify_bool_select(Builder *b, Value *condition, Value *yes, Val
     return NULL;
 }
 
+/* x < y ? x : y => min(x, y), for integers. */
+static Value *select_to_extreme(Builder *b, const Op *compare, Value *yes, Value *no) {
+    if (!compare || (compare->kind != OP_LT && compare->kind != OP_LE) || !type_is_integer(yes->type) ||
+        yes->type != type_widened(yes->type))
+        return NULL;
+    if (op_operand(compare, 0) == yes && op_operand(compare, 1) == no)
+        return build_binary(b, OP_MIN, yes, no);
+    return op_operand(compare, 0) == no && op_operand(compare, 1) == yes ? build_binary(b, OP_MAX, yes, no) : NULL;
+}
+
 static Value *simplify_select(Builder *b, Value *condition, Value *yes, Value *no) {
     Op *inverse = value_def(condition, OP_NOT), *first = value_def(yes, OP_SELECT), *second = value_def(no, OP_SELECT);
     if (inverse)
@@ -136,7 +146,8 @@ static Value *simplify_select(Builder *b, Value *condition, Value *yes, Value *n
     bool masked = yes->op && op_has(yes->op, ACCESS) && op_operand(yes->op, 1) == condition;
     if (masked && value_is_const(no) && no->bits == 0)
         return yes;
-    return yes->type == TYPE_BOOL ? simplify_bool_select(b, condition, yes, no) : NULL;
+    return yes->type == TYPE_BOOL ? simplify_bool_select(b, condition, yes, no)
+                                  : select_to_extreme(b, condition->op, yes, no);
 }
 
 Value *algebra_simplify(Builder *b, Ranges *ranges, const Op *op) {

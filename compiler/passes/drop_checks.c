@@ -6,6 +6,7 @@
 static bool drop_check(Builder *b, Op *op, void *prover) {
     if (op->kind != OP_CHECK)
         return false;
+    replace_in_predicates(prover, op->parent, op_operand(op, 0), &(Parts){0}, const_bool(b->fn, true));
     Parts parts = parts_of(op_operand(op, 0), OP_OR);
     for (int i = 0; i < parts.count; i++) {
         Parts excuses = parts;

@@ -52,15 +52,26 @@ static bool is_cheap(const Region *region) {
     return left >= 0;
 }
 
-static bool flatten_if(Builder *b, Op *op) {
+/* Such a load is better without the guard, so that it can leave the loop. Others keep it, and save their traffic. */
+static bool loads_same_element(const Op *op) {
+    const Op *loop = op_parent(op);
+    while (!op_repeats(loop))
+        loop = op_parent(loop);
+    for (int axis = 0; op->kind == OP_LOAD && axis < access_num_indices(op); axis++)
+        if (value_is_inside(access_index(op, axis), loop))
+            return false;
+    return op->kind == OP_LOAD;
+}
+
+static bool flatten_if(Builder *b, Op *op, void *prover) {
     if (op->kind != OP_IF || !op_enclosing(op, OP_GRID) || !is_cheap(op_region(op, 0)) || !is_cheap(op_region(op, 1)))
         return false;
     Value *guards[] = {op_operand(op, 0), build_unary(b, OP_NOT, op_operand(op, 0))};
-    for (int side = 0; side < 2; side++) {
-        FOR_OPS(inner, op_region(op, side))
-            guard_op(inner, guards[side], NULL);
-        region_move_ops(op_region(op, side), op);
-    }
+    for (int side = 0; side < 2; side++)
+        for (Op *inner; (inner = op_region(op, side)->first)->kind != OP_YIELD;) {
+            op_move(inner, op->parent, op);
+            guard_op(inner, guards[side], loads_same_element(inner) ? prover : NULL);
+        }
     VEC_FOR(result, &op->results) {
         int i = (*result)->index;
         Value *yes = region_yielded(op_region(op, 0), i), *no = region_yielded(op_region(op, 1), i);
@@ -70,4 +81,4 @@ static bool flatten_if(Builder *b, Op *op) {
     return true;
 }
 
-bool pass_flatten_ifs(Function *fn) { return rewrite_ops(fn, flatten_if); }
+bool pass_flatten_ifs(Function *fn) { return rewrite_with_prover(fn, flatten_if); }

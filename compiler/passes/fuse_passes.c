@@ -124,6 +124,16 @@ static void fuse(const Fusion *fusion) {
     op_erase(second);
 }
 
+static void explain_fusion(Arena *arena, const Fusion *fusion) {
+    const Op *first = fusion->dependence.first, *second = fusion->dependence.second;
+    Span a = first->span, b = second->span;
+    if (a.source == b.source && a.line == b.line && a.column == b.column)
+        function_remark(op_function(second), b, "several calls of this %s share one pass", noun_of(second));
+    else
+        function_remark(op_function(second), b, "%s joins the pass that computes %s%s", describe(arena, second),
+                        describe(arena, first), describe_manner(fusion));
+}
+
 static bool is_candidate(const Op *op) {
     return op->kind == OP_REDUCE && op->results.count > 0 && op_only_computes(op);
 }
@@ -143,8 +153,7 @@ static bool join_earlier(Op *second) {
         Fusion fusion;
         fused = !plan_fusion(&scratch, first, second, &fusion);
         if (fused) {
-            function_remark(op_function(second), second->span, "%s joins the pass that computes %s%s",
-                            describe(&scratch, second), describe(&scratch, first), describe_manner(&fusion));
+            explain_fusion(&scratch, &fusion);
             fuse(&fusion);
         }
     }

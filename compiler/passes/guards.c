@@ -64,7 +64,10 @@ void guard_range(Op *loop, Value *condition) {
     op_set_operand(loop, 1, build_select(&b, condition, loop_hi(loop), loop_lo(loop)));
 }
 
-static bool is_always_in_range(Prover *prover, const Op *load) {
+/* An array that is written somewhere is excluded: an idle read of it could be a race. */
+static bool is_always_safe(Prover *prover, const Op *load) {
+    if (!array_is_read_only(access_array(load)))
+        return false;
     prover_enter(prover, load);
     for (int axis = 0; axis < access_num_indices(load); axis++)
         if (!prover_shows_in_range(prover, access_index(load, axis), array_size(access_array(load), axis)))
@@ -76,7 +79,7 @@ void guard_op(Op *op, Value *guard, Prover *prover) {
     Builder b = builder_before(op);
     if (op->kind == OP_CHECK)
         op_set_operand(op, 0, build_binary(&b, OP_OR, op_operand(op, 0), build_unary(&b, OP_NOT, guard)));
-    else if (op_is_predicated(op) && !(prover && op->kind == OP_LOAD && is_always_in_range(prover, op)))
+    else if (op_is_predicated(op) && !(prover && op->kind == OP_LOAD && is_always_safe(prover, op)))
         op_set_operand(op, 1, build_binary(&b, OP_AND, op_operand(op, 1), guard));
     else if (op_has(op, LOOP) && (value_is_data(loop_lo(op)) || value_is_data(loop_hi(op))))
         guard_range(op, guard);

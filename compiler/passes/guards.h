@@ -25,7 +25,7 @@ bool value_is_data(Value *value);
 /* Makes a loop run no steps unless the condition holds. */
 void guard_range(Op *loop, Value *condition);
 /* Makes `op` and all in it harmless where `guard` is false: no access, no fault and no wild loop. With a prover, a load
- * that is in range in any case stays as it is. */
+ * of read-only memory that is in range in any case stays as it is. */
 void guard_op(Op *op, Value *guard, Prover *prover);
 
 /* Puts `replacement` for `subject` in the predicates of a region's accesses, where none of the excuses can hold. */

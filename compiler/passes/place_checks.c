@@ -164,6 +164,30 @@ static bool move_check(Move *m, Op *check) {
     return true;
 }
 
+/* Whether the condition is checked by itself, in a region around the loop. */
+static bool is_checked_outside(const Value *condition, const Op *loop) {
+    FOR_USES(use, condition)
+        if (use->user->kind == OP_CHECK && op_is_within(loop, op_parent(use->user)) && !op_is_within(use->user, loop))
+            return true;
+    return false;
+}
+
+/* A range that is emptied on a failure may as well answer for the invariant checks that were outside to begin with. */
+static bool absorb_predicates(Move *m, Builder *b) {
+    bool changed = false;
+    FOR_NESTED_OPS(op, loop_body(m->loop)) {
+        Parts parts = op_is_predicated(op) ? parts_of(op_operand(op, 1), OP_AND) : (Parts){0};
+        for (int i = 0; i < parts.count; i++)
+            if (is_checked_outside(parts.items[i], m->loop) && !value_is_inside(parts.items[i], m->loop)) {
+                m->sound = build_binary(b, OP_AND, m->sound, parts.items[i]);
+                replace_in_predicates(m->prover, loop_body(m->loop), parts.items[i], &(Parts){0},
+                                      const_bool(b->fn, true));
+                changed = true;
+            }
+    }
+    return changed;
+}
+
 static bool move_checks(Builder *b, Op *loop, void *context) {
     if (!op_has(loop, LOOP))
         return false;
@@ -176,6 +200,7 @@ static bool move_checks(Builder *b, Op *loop, void *context) {
     bool changed = false;
     FOR_OPS_SAFE(op, loop_body(loop))
         changed |= op->kind == OP_CHECK && move_check(&m, op);
+    changed |= m.empties && absorb_predicates(&m, b);
     guard_range(loop, m.sound);
     return changed;
 }

@@ -15,11 +15,11 @@ SPECIAL = [-np.inf, np.inf, np.nan, 3e38, -3e38, -200.0, 0.5]
 class Optimised:
     """A program, and the file of its optimised IR."""
 
-    def __init__(self, test, source, *flags):
+    def __init__(self, test, source):
         folder = Path(test.enterContext(tempfile.TemporaryDirectory()))
         self.source, self.ir = folder / "k.tile", folder / "k.kir"
         self.source.write_text(source, encoding="utf-8")
-        emitted = kiln("emit", self.source, "--as", "ir", *flags)
+        emitted = kiln("emit", self.source, "--target", "interp")
         test.assertEqual(emitted.returncode, 0, source + emitted.stderr)
         self.text = emitted.stdout
         self.ir.write_text(self.text, encoding="utf-8")
@@ -95,8 +95,8 @@ def random_index(rng, names, depth):
     a, b = random_index(rng, names, depth - 1), random_index(rng, names, rng.randrange(depth))
     c = rng.choice([1, 2, 3, 4])
     forms = [f"({a} + {b})", f"({a} - {b})", f"({a} - {c})", f"({a} * {c})", f"({a} * {b})", f"({a} / {c})"]
-    forms += [f"({a} % {c})", f"({a} % N)", f"({a} / {b})", f"min({a}, N - 1)", f"max({a}, {b})", f"({a} & {b})"]
-    forms += [f"clamp({a}, 0, N - 1)", f"({a} < {b} ? {a} : {b})", f"i64(i8({a}))", f"({a} << 62)", f"abs({a})", a]
+    forms += [f"({a} % {c})", f"({a} % N)", f"({a} / ({b} + K))", f"min({a}, N - 1)", f"max({a}, {b})", f"({a} & {b})"]
+    forms += [f"clamp({a}, 0, N - 1)", f"({a} < {b} ? {a} : {b})", f"i64(i8({a}))", f"(({a} + i) << 62)", f"abs({a})", a]
     return rng.choice(forms)
 
 
@@ -140,6 +140,35 @@ class Checks(unittest.TestCase):
                         np.testing.assert_array_equal(after, before)
                     else:
                         self.assertIsNone(after)
+
+
+def random_arithmetic(rng, depth):
+    """An expression of type T, on small numbers and on a number `v` of any size."""
+    if depth == 0:
+        return rng.choice(["v", "T(i)", "T(u8(v))", "T(i8(v))", f"T({rng.choice([0, 1, 3, 8, 31, 255, -1, -8])})"])
+    a, b, c = (random_arithmetic(rng, rng.randrange(depth)) for _ in range(3))
+    forms = [f"({a} {op} {b})" for op in ("+", "-", "*", "&", "|", "^", "<<", ">>")]
+    forms += [f"({a} {op} {n})" for op in ("/", "%", "<<", ">>", "+") for n in (rng.choice([2, 3, 16, 30]),)]
+    forms += [f"({a} / ({b} | 1))", f"({a} % ({b} | 1))", f"min({a}, {b})", f"max({a}, {b})", f"abs({a})"]
+    forms += [f"({a} < {b} ? {a} : {b})", f"(!({a} <= {b}) ? {c} : {a})", f"T({a} == {b} || {b} < {c})"]
+    forms += [f"T({first}({second}({a})))" for first, second in (rng.sample(["i8", "u16", "i32", "u32", "u64"], 2),)]
+    return rng.choice(forms)
+
+
+class Folding(unittest.TestCase):
+    NUM_EXPRESSIONS = 200
+
+    def test_random_integer_arithmetic_keeps_its_value(self):
+        rng = random.Random(2)
+        for name, dtype in (("i32", "i4"), ("u32", "u4"), ("i64", "i8"), ("u64", "u8")):
+            count = self.NUM_EXPRESSIONS
+            lines = [f"y[{n}, i] = {random_arithmetic(rng, 5).replace('T(', name + '(')};" for n in range(count)]
+            body = "\n".join(lines)
+            source = f"kernel k(x: {name}[10], out y: {name}[{count}, 10]) {{ grid i in 10 {{ let v = x[i]; {body} }} }}"
+            x = np.array([0, 1, -1, 7, -9, 200, 2**31 - 1, -(2**31), 2**63 - 1, -(2**63)]).astype(dtype)
+            before, after = Optimised(self, source).outcomes(x=x)
+            for line, want, got in zip(lines, before, after, strict=True):
+                np.testing.assert_array_equal(got, want, line)
 
 
 if __name__ == "__main__":
