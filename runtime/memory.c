@@ -64,11 +64,12 @@ void kiln_release(kiln_stream *stream, kiln_workspace *workspace) {
 }
 
 static kiln_status ask_allocator(kiln_stream *stream, kiln_workspace *workspace, const char *name, size_t bytes) {
-    *workspace = (kiln_workspace){stream->allocator.allocate(stream->allocator.context, stream, bytes), bytes};
-    if (!workspace->memory)
+    void *memory = stream->allocator.allocate(stream->allocator.context, stream, bytes);
+    if (!memory)
         return kiln_fail(stream, KILN_OUT_OF_MEMORY, "the stream's allocator has no %zu bytes for scratch '%s'", bytes,
                          name);
-    if ((uintptr_t)workspace->memory % KILN_ALIGNMENT == 0)
+    *workspace = (kiln_workspace){memory, bytes};
+    if ((uintptr_t)memory % KILN_ALIGNMENT == 0)
         return KILN_OK;
     kiln_release(stream, workspace);
     return kiln_fail(stream, KILN_REFUSED, "the stream's allocator gave memory that is not aligned to %d bytes",
@@ -85,6 +86,7 @@ kiln_status kiln_reserve(kiln_stream *stream, kiln_workspace *workspace, const c
     kiln_release(stream, workspace);
     if (stream->allocator.allocate)
         return ask_allocator(stream, workspace, name, bytes);
-    workspace->bytes = bytes;
-    return stream->ops->allocate_workspace(stream, bytes, &workspace->memory);
+    status = stream->ops->allocate_workspace(stream, bytes, &workspace->memory);
+    workspace->bytes = status ? 0 : bytes;
+    return status;
 }

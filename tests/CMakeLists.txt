@@ -27,6 +27,7 @@ foreach(suite ${suites})
   string(REGEX REPLACE "_test$" "" name ${program})
   add_kiln_test(${name} unit ${program})
 endforeach()
+add_subdirectory(mock)
 
 file(GLOB areas CONFIGURE_DEPENDS files/*)
 foreach(area ${areas})
