@@ -38,7 +38,7 @@ bool view_subscript(Lowering *l, View *view, Node *subscript) {
     Span outer = l->b.span;
     l->b.span = subscript->span;
     Value *in_range = build_binary(&l->b, OP_IN_RANGE, index, view_size(view, 0));
-    lowering_check(l, in_range, "index out of range on axis %d of '%s'", view->num_indices, view->array->name);
+    lowering_check(l, in_range, "index out of range on axis %d of '%.200s'", view->num_indices, view->array->name);
     l->b.span = outer;
     view->in_range = build_binary(&l->b, OP_AND, view->in_range, in_range);
     view->indices[view->num_indices++] = index;

@@ -17,7 +17,8 @@ static void note_names(Lowering *l, Assigned *assigned, const Node *node, NodeKi
     if (node->kind == NODE_TUPLE)
         VEC_FOR(component, &node->children)
             note_names(l, assigned, *component, statement);
-    if (node->kind != NODE_NAME || node->rejected || map_get(&assigned->seen, node->symbol))
+    if (node->kind != NODE_NAME || (node->rejected && statement == NODE_ASSIGN) ||
+        map_get(&assigned->seen, node->symbol))
         return;
     l->work++;
     map_put(&assigned->seen, node->symbol, node->symbol);

@@ -15,13 +15,12 @@ static bool is_constant(Item item) {
     return item.kind == ITEM_TUPLE || item_is_constant(item, &(Literal){0});
 }
 
-/* The const keeps its sort: a float stays a float, and a typed const keeps its type. */
+/* A float stays a float, a bool a bool, and a typed const keeps its type. */
 static Item apply_define(Lowering *l, const Symbol *symbol, Item written) {
     Item given = *symbol->define;
     given.node = symbol->node;
     bool is_bool = item_is_scalar(written) && item_type(written) == TYPE_BOOL;
-    if (given.kind != ITEM_LITERAL || !item_is_scalar(written) || is_bool != (given.literal.type == TYPE_BOOL) ||
-        (!type_is_float(item_type(written)) && type_is_float(given.literal.type)))
+    if (given.kind != ITEM_LITERAL || !item_is_scalar(written) || is_bool != (given.literal.type == TYPE_BOOL))
         return lowering_error(l, symbol->node, "-D %s gives %s, but this const is %s", symbol->name,
                               item_describe(l, given), item_describe(l, written));
     if (written.kind == ITEM_SCALAR)

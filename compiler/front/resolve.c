@@ -16,7 +16,7 @@ void resolve_array_type(Resolver *r, Node *type) {
 
 /* Declares the new names of a size, and notes the owner's dimensions in order of first appearance. */
 static void find_dimensions(Resolver *r, Symbol *owner, Node *node, int owner_level) {
-    if (!node)
+    if (!node || node->kind == NODE_REDUCTION)
         return;
     VEC_FOR(child, &node->children)
         find_dimensions(r, owner, *child, owner_level);

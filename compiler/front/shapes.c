@@ -66,6 +66,9 @@ static Item match_argument(Lowering *l, const Node *call, const Node *param, Ite
                    ? lowering_error(l, argument.node, "a function takes scalars, tuples and views, but this is %s",
                                     item_describe(l, argument))
                    : argument;
+    if (type->symbol && type->symbol->awaits_value)
+        return lowering_error(l, argument.node, "'%s' of '%s' is a scalar, but is given %s", param->text, call->text,
+                              item_describe(l, argument));
     return is_array_type(type) ? match_array(l, call, param, argument)
                                : item_convert(l, argument, lower_expression(l, type));
 }

@@ -1,0 +1,103 @@
+"""Source files that are too awkward to keep as files: oddly saved ones, damaged ones, and ones past a limit."""
+
+import random
+import re
+import tempfile
+import unittest
+from pathlib import Path
+
+from harness import EXAMPLES, kiln
+
+
+def on_source(source, *argv, name="test.tile"):
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder) / name
+        path.write_bytes(source if isinstance(source, bytes) else source.encode())
+        return kiln(argv[0], name, *argv[1:], cwd=folder)
+
+
+def in_grid(statements, before=""):
+    return f"{before}\nkernel k(x: f32[N], out y: f32[N]) {{ grid i in N {{ {statements} }} }}"
+
+
+def chain(count, body):
+    """Functions f0 to f`count`, each of which calls the one before as `body` says."""
+    lines = (f"fn f{n + 1}(a) = {body.replace('@', f'f{n}')};" for n in range(count))
+    return in_grid(f"y[i] = f{count}(x[i]);", "fn f0(a) = a;\n" + "\n".join(lines))
+
+
+class SavedFiles(unittest.TestCase):
+    def test_every_way_of_saving_gives_the_same_ir(self):
+        clean = (EXAMPLES / "segment_sum.tile").read_text()
+        expected = on_source(clean, "emit", "--after", "front").stdout
+        self.assertIn("dma", expected)
+        for source in [
+            "\ufeff" + clean,
+            clean.replace("\n", "\r\n"),
+            clean.replace("  ", "\t"),
+            clean.rstrip(),
+            clean.rstrip() + " // naïve 数",
+        ]:
+            self.assertEqual(on_source(source, "emit", "--after", "front").stdout, expected)
+
+    def test_a_message_names_the_place_in_a_crlf_file_with_an_odd_path(self):
+        process = on_source("\ufeffconst A = 1;\r\nconst B = C;\r\n", "check", name="é b.tile")
+        self.assertIn("é b.tile:2:11: error: unknown name 'C'", process.stderr)
+
+    def test_utf16_is_refused(self):
+        process = on_source("const A = 1;".encode("utf-16"), "check")
+        self.assertEqual((process.returncode, process.stderr.count("error:")), (1, 1))
+
+
+class Limits(unittest.TestCase):
+    def test_past_a_limit_there_is_one_refusal(self):
+        deep = 100_000
+        generics = ", ".join(f"G{n}: 1 | 2" for n in range(40))
+        sources = {
+            "parentheses": in_grid(f"y[i] = {'(' * deep}1{')' * deep};"),
+            "negations": in_grid(f"y[i] = {'-' * deep}1;"),
+            "long sum": in_grid(f"y[i] = 1{' + x[i]' * deep};"),
+            "blocks": in_grid("if i > 0 { " * deep + "}" * deep),
+            "conditions": in_grid("if i > 0 { " * 300 + "}" * 300),
+            "binders": in_grid("each " + ", ".join(f"j{n} in 2" for n in range(deep)) + " { }"),
+            "breaks": in_grid("scan t in N { " + "if x[t] > 0 { break; } " * 10_000 + "}"),
+            "call depth": chain(deep, "@(a)"),
+            "call growth": chain(60, "@(a) + @(a)"),
+            "tuple growth": in_grid("let t = (1, 1); " + "let t = (t, t); " * 60),
+            "const depth": "".join(f"const C{n} = C{n + 1};" for n in range(deep)) + f"const C{deep} = 1;",
+            "generics": f"kernel k<{generics}>() {{ }}",
+            "nodes": "const A = (" + "1," * 2_100_000 + ");",
+        }
+        for name, source in sources.items():
+            with self.subTest(name):
+                process = on_source(source, "check")
+                self.assertEqual((process.returncode, process.stderr.count("error:")), (1, 1), process.stderr[:500])
+                self.assertIn("the limit is", process.stderr)
+
+    def test_large_programs_within_the_limits_pass(self):
+        sources = {
+            "long sum": in_grid(f"y[i] = 1{' + x[i]' * 1400};"),
+            "statements": in_grid("var a = 0.0; " + "a += 1; " * 20_000 + "y[i] = a;"),
+            "call depth": chain(900, "@(a) + 1"),
+        }
+        for name, source in sources.items():
+            with self.subTest(name):
+                process = on_source(source, "emit", "--after", "front")
+                self.assertEqual(process.returncode, 0, process.stderr[:500])
+
+
+class DamagedFiles(unittest.TestCase):
+    def test_a_changed_token_gives_ir_or_a_message(self):
+        generator = random.Random(1)
+        paths = sorted(EXAMPLES.glob("*.tile"))
+        for _ in range(150):
+            text = re.sub(r"//.*", "", generator.choice(paths).read_text())
+            tokens = re.findall(r"\w+|[-+<>=.:&|/*!]+|\S", text)
+            tokens[generator.randrange(len(tokens))] = generator.choice([*tokens, "", "1.5", "true", "(1, 2)"])
+            process = on_source(" ".join(tokens), "emit", "--after", "front")
+            self.assertIn(process.returncode, (0, 1), " ".join(tokens))
+            self.assertEqual("test.tile:1:" in process.stderr, process.returncode == 1, process.stderr)
+
+
+if __name__ == "__main__":
+    unittest.main()
