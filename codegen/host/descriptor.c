@@ -57,15 +57,11 @@ static void write_ptx(HostEmitter *e, const char *ptx) {
     text_puts(&e->out, ",\n");
 }
 
-void write_kernel(HostEmitter *e, int index) {
+static void write_kernel(HostEmitter *e, int index) {
     const HostKernel *kernel = &e->file->kernels.items[index];
     const Launch *launch = &kernel->launch;
-    bool on_cpu = kernel->target->device == DEVICE_CPU;
-    if (on_cpu)
-        text_printf(&e->out, "void %s(const uint64_t *slots, int64_t first_block, int64_t end_block);\n",
-                    kernel->symbol);
-    text_printf(&e->out, "static kiln_kernel kiln_kernel_%d = {\n    .abi_version = %d,\n    .code = %s,\n", index,
-                ABI_VERSION, code_enumerator(e->arena, kernel->target));
+    text_printf(&e->out, "[%d] = {\n    .abi_version = %d,\n    .code = %s,\n", index, ABI_VERSION,
+                code_enumerator(e->arena, kernel->target));
     text_printf(&e->out, "    .symbol = \"%s\",\n    .description = %s,\n", kernel->symbol,
                 c_string(e->arena, op_text(launch->op)));
     text_printf(&e->out, "    .threads = %d,\n    .cluster = %d,\n    .scratch_bytes = %" PRId64 ",\n", launch->threads,
@@ -75,11 +71,29 @@ void write_kernel(HostEmitter *e, int index) {
     VEC_FOR(check, &launch->checks)
         VEC_PUSH(e->arena, &faults, site_message(e->arena, *check));
     write_rows(e, "faults", "const char *const", &faults);
-    if (on_cpu)
+    if (kernel->target->device == DEVICE_CPU)
         text_printf(&e->out, "    .run = %s,\n", kernel->symbol);
     else
         write_ptx(e, kernel->ptx);
-    text_puts(&e->out, "};\n\n");
+    text_puts(&e->out, "},\n");
+}
+
+void declare_kernels(HostEmitter *e) {
+    if (e->file->kernels.count)
+        text_printf(&e->out, "static kiln_kernel kiln_kernels[%d]; // Defined at the end.\n\n", e->file->kernels.count);
+}
+
+void write_kernels(HostEmitter *e) {
+    if (e->file->kernels.count == 0)
+        return;
+    text_puts(&e->out, "\n");
+    VEC_FOR(kernel, &e->file->kernels)
+        if (kernel->target->device == DEVICE_CPU)
+            text_printf(&e->out, "void %s(const uint64_t *, int64_t, int64_t);\n", kernel->symbol);
+    text_printf(&e->out, "\nstatic kiln_kernel kiln_kernels[%d] = {\n", e->file->kernels.count);
+    for (int i = 0; i < e->file->kernels.count; i++)
+        write_kernel(e, i);
+    text_puts(&e->out, "};\n");
 }
 
 // ---- Functions
@@ -185,7 +199,7 @@ static void write_codes(HostEmitter *e, const CFunction *function) {
             text_printf(&e->out, "%s%s", listed.count ? " | " : "", code_enumerator(e->arena, target));
         map_put(&listed, target, e);
         for (int i = 0; i < (*instance)->num_kernels; i++)
-            VEC_PUSH(e->arena, &kernels, arena_printf(e->arena, "&kiln_kernel_%d", (*instance)->first_kernel + i));
+            VEC_PUSH(e->arena, &kernels, arena_printf(e->arena, "&kiln_kernels[%d]", (*instance)->first_kernel + i));
     }
     text_printf(&e->out, ",\n    .num_kernels = %d,\n", kernels.count);
     write_items(e, "kernels", "kiln_kernel *const", &kernels);

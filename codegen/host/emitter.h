@@ -54,7 +54,8 @@ const char *sizes_body(HostEmitter *e, const Function *fn);
 
 /* As in KILN_CODE_SM_80. */
 const char *code_enumerator(Arena *arena, const Target *target);
-/* Defines `kiln_kernel_N`, for the file's kernel N. */
-void write_kernel(HostEmitter *e, int index);
+/* The array `kiln_kernels`, in the order of the file's kernels. */
+void declare_kernels(HostEmitter *e);
+void write_kernels(HostEmitter *e);
 void write_descriptor(HostEmitter *e, const CFunction *function);
 void write_table(HostEmitter *e, const CFunctionList *functions);

@@ -72,6 +72,17 @@ static const Recipe recipes[] = {
     {OP_ROUND, FOR_FLOAT, "return __builtin_nearbyint$f(a);"},
     {OP_RSQRT, FOR_FLOAT, "return 1 / __builtin_sqrt$f(a);"},
     {OP_SIGMOID, FOR_FLOAT, "$T e = __builtin_exp$f(-__builtin_fabs$f(a));\n    return (a < 0 ? e : 1) / (1 + e);"},
+    {0},
+};
+
+#define STICKY(overflows) "return a == INT64_MIN || b == INT64_MIN || " overflows " ? INT64_MIN : a;"
+
+static const Recipe checked_recipes[] = {
+    {OP_ADD, FOR_SIGNED, STICKY("__builtin_add_overflow(a, b, &a)")},
+    {OP_SUB, FOR_SIGNED, STICKY("__builtin_sub_overflow(a, b, &a)")},
+    {OP_MUL, FOR_SIGNED, STICKY("__builtin_mul_overflow(a, b, &a)")},
+    {OP_SHL, FOR_SIGNED, STICKY("__builtin_mul_overflow(a, (uint64_t)b < 64 ? 1ull << b : 0, &a)")},
+    {0},
 };
 
 const char *c_type(Type type) {
@@ -244,10 +255,16 @@ const char *c_scalar_from_slot(Helpers *helpers, Type type, const char *slot) {
 
 // ---- Arithmetic
 
+static const char *find_recipe(const Recipe *table, OpKind kind, Type type) {
+    while (table->body && !(table->kind == kind && table->types & class_of(type)))
+        table++;
+    return table->body;
+}
+
 static const char *find_body(Arena *arena, const Op *op, Type type) {
-    for (int i = 0; i < COUNT_OF(recipes); i++)
-        if (recipes[i].kind == op->kind && recipes[i].types & class_of(type))
-            return recipes[i].body;
+    const char *body = find_recipe(recipes, op->kind, type);
+    if (body)
+        return body;
     assert(is_c_float(type));
     return arena_printf(arena, "return __builtin_%s$f(%.*s);", op_info[op->kind].text, 3 * op->operands.count - 2,
                         "a, b, c");
@@ -263,11 +280,9 @@ static Expression arithmetic(Helpers *helpers, const Op *op, const Expression *o
                                 infix->result};
     Helper helper = {type, op_result(op, 0)->type, op->operands.count, op_info[op->kind].text,
                      find_body(arena, op, type)};
-    if (overflow == OVERFLOW_STICKS && type == TYPE_I64 &&
-        (op->kind == OP_ADD || op->kind == OP_SUB || op->kind == OP_MUL)) {
-        helper.body = arena_printf(
-            arena, "return a == INT64_MIN || b == INT64_MIN || __builtin_%s_overflow(a, b, &a) ? INT64_MIN : a;",
-            helper.verb);
+    const char *checked = overflow == OVERFLOW_STICKS ? find_recipe(checked_recipes, op->kind, type) : NULL;
+    if (checked && type == TYPE_I64) {
+        helper.body = checked;
         helper.verb = arena_printf(arena, "checked_%s", helper.verb);
     }
     return call_helper(helpers, helper, operands);

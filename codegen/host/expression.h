@@ -20,7 +20,7 @@ typedef struct {
 
 typedef enum {
     OVERFLOW_WRAPS,
-    OVERFLOW_STICKS, // In i64 sums and products it gives INT64_MIN, and so does an operand of INT64_MIN.
+    OVERFLOW_STICKS, // In i64 arithmetic it gives INT64_MIN, and so does an operand of INT64_MIN.
 } Overflow;
 
 const char *c_type(Type type);

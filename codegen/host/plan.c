@@ -112,7 +112,7 @@ static void write_launch(Body *b, const Op *op) {
     if (*op_text(op))
         line(b, "// %s", c_comment(b->arena, op_text(op)));
     const char *blocks = text_of(b, op_operand(op, 0));
-    call_runtime(b, arena_printf(b->arena, "kiln_launch(stream, &kiln_kernel_%d, %s, (uint64_t[]){", index, blocks),
+    call_runtime(b, arena_printf(b->arena, "kiln_launch(stream, &kiln_kernels[%d], %s, (uint64_t[]){", index, blocks),
                  slots, count);
 }
 
