@@ -28,10 +28,6 @@ void host_add_function(HostFile *file, const Target *target, Function *fn) {
 
 // ---- Grouping
 
-static bool same_kernel(const Function *a, const Function *b) {
-    return strcmp(a->name, b->name) == 0 && strcmp(function_symbol(a), function_symbol(b)) == 0;
-}
-
 /* A name that the C library has would replace its function in the whole program. */
 static void check_public_name(const CFunction *function, Diagnostics *diags) {
     if (c_name_is_reserved(function->name) || dlsym(RTLD_DEFAULT, function->name))
@@ -54,11 +50,6 @@ static CFunctionList group_instances(const HostFile *file, Diagnostics *diags) {
             check_public_name(&functions.items[at], diags);
         }
         CFunction *function = &functions.items[at];
-        if (!same_kernel(function->fn, instance->fn)) {
-            diag_error(diags, instance->fn->span, "kernels '%s' and '%s' would both be the C function '%s'; rename one",
-                       function->fn->name, instance->fn->name, name);
-            diag_note(diags, function->fn->span, "'%s' is here", function->fn->name);
-        }
         VEC_PUSH(file->arena, &function->instances, instance);
         if (instance->target == function->instances.items[0]->target)
             VEC_PUSH(file->arena, &function->alternatives, instance->fn);

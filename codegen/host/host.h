@@ -33,7 +33,7 @@ typedef struct {
     VEC(HostKernel) kernels;
 } HostFile;
 
-/* Every target must be given the same kernels. */
+/* Every target must be given the same kernels, and no two kernels share a function_symbol. */
 void host_add_function(HostFile *file, const Target *target, Function *fn);
 /* The symbol of the `kiln_function` that describes fn's C function. */
 const char *host_descriptor_symbol(const HostFile *file, const Function *fn);

@@ -152,7 +152,7 @@ class Names(InFolder):
 
     def test_a_c_name_that_is_taken_is_an_error(self):
         cases = [
-            ("kernel a<T: f32 | f64>(x: T[N]) {}\nkernel a_f32(x: f32[N]) {}", "launch_", "both be the C function"),
+            ("kernel a<T: f32 | f64>(x: T[N]) {}\nkernel a_f32(x: f32[N]) {}", "launch_", "would both be named"),
             ("kernel int() {}", "", "cannot be named 'int'"),
             ("kernel free() {}", "", "cannot be named 'free'"),
             ("kernel sync() {}", "kiln_", "cannot be named 'kiln_sync'"),
@@ -244,7 +244,9 @@ class HostArithmetic(InFolder):
     def check(self, type_name, expressions, pairs):
         lets = "".join(f"let v{i} = {expression};\n" for i, expression in enumerate(expressions))
         stores = "".join(f"y[{i}] = f64(v{i});\n" for i in range(len(expressions)))
-        source = f"kernel k(a: {type_name}, b: {type_name}, out y: f64[{len(expressions)}]) {{ {lets} grid {{ {stores} }} }}"
+        source = (
+            f"kernel k(a: {type_name}, b: {type_name}, out y: f64[{len(expressions)}]) {{ {lets} grid {{ {stores} }} }}"
+        )
         self.build(source, "--target", "cpu")
         for a, b in pairs:
             got, expected = (run(source, target, a=a, b=b)["y"] for target in ("cpu", "interp"))
