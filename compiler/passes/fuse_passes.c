@@ -17,6 +17,8 @@
 
 /* How many earlier reductions each one tries to join, and how far a result is followed to find a name for it. */
 enum { MAX_CANDIDATES = 8, MAX_NAME_DISTANCE = 4 };
+/* More accumulators in one pass would not fit a thread's registers. */
+enum { MAX_RESULTS = 64 };
 
 typedef struct {
     Dependence dependence;
@@ -74,6 +76,8 @@ static bool has_late_check(const Dependence *d) {
 static const char *plan_fusion(Arena *arena, Op *first, Op *second, Fusion *fusion) {
     if (loop_lo(first) != loop_lo(second) || loop_hi(first) != loop_hi(second))
         return "their ranges differ";
+    if (first->results.count + second->results.count > MAX_RESULTS)
+        return "that pass would have too many accumulators";
     if (words_differ(first, second, ATTR_CHUNK))
         return "they ask for different chunks";
     *fusion =

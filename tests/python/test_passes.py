@@ -96,7 +96,14 @@ def random_index(rng, names, depth):
     c = rng.choice([1, 2, 3, 4])
     forms = [f"({a} + {b})", f"({a} - {b})", f"({a} - {c})", f"({a} * {c})", f"({a} * {b})", f"({a} / {c})"]
     forms += [f"({a} % {c})", f"({a} % N)", f"({a} / ({b} + K))", f"min({a}, N - 1)", f"max({a}, {b})", f"({a} & {b})"]
-    forms += [f"clamp({a}, 0, N - 1)", f"({a} < {b} ? {a} : {b})", f"i64(i8({a}))", f"(({a} + i) << 62)", f"abs({a})", a]
+    forms += [
+        f"clamp({a}, 0, N - 1)",
+        f"({a} < {b} ? {a} : {b})",
+        f"i64(i8({a}))",
+        f"(({a} + i) << 62)",
+        f"abs({a})",
+        a,
+    ]
     return rng.choice(forms)
 
 
@@ -164,7 +171,9 @@ class Folding(unittest.TestCase):
             count = self.NUM_EXPRESSIONS
             lines = [f"y[{n}, i] = {random_arithmetic(rng, 5).replace('T(', name + '(')};" for n in range(count)]
             body = "\n".join(lines)
-            source = f"kernel k(x: {name}[10], out y: {name}[{count}, 10]) {{ grid i in 10 {{ let v = x[i]; {body} }} }}"
+            source = (
+                f"kernel k(x: {name}[10], out y: {name}[{count}, 10]) {{ grid i in 10 {{ let v = x[i]; {body} }} }}"
+            )
             x = np.array([0, 1, -1, 7, -9, 200, 2**31 - 1, -(2**31), 2**63 - 1, -(2**63)]).astype(dtype)
             before, after = Optimised(self, source).outcomes(x=x)
             for line, want, got in zip(lines, before, after, strict=True):
