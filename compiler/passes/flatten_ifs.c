@@ -68,7 +68,9 @@ static bool flatten_if(Builder *b, Op *op, void *prover) {
         return false;
     Value *guards[] = {op_operand(op, 0), build_unary(b, OP_NOT, op_operand(op, 0))};
     for (int side = 0; side < 2; side++)
-        for (Op *inner; (inner = op_region(op, side)->first)->kind != OP_YIELD;) {
+        FOR_OPS_SAFE(inner, op_region(op, side)) {
+            if (inner->kind == OP_YIELD)
+                break;
             op_move(inner, op->parent, op);
             guard_op(inner, guards[side], loads_same_element(inner) ? prover : NULL);
         }
