@@ -16,13 +16,14 @@ USES = {
     "compiler/passes": ["compiler/ir"],
     "codegen/target": ["compiler/ir"],
     "codegen/schedule": ["codegen/target", "compiler/passes"],
+    "codegen/lower": ["codegen/schedule"],
     "codegen/finish": ["codegen/target", "compiler/passes", "compiler/front"],
     "codegen/llvm": ["codegen/target"],
     "codegen/ptx": ["codegen/llvm"],
     "codegen/cpu": ["codegen/llvm"],
     "codegen/sim": ["codegen/target", "compiler/interp"],
     "codegen/host": ["codegen/target", "runtime"],
-    "cli": ["codegen/schedule", "codegen/finish", "codegen/ptx", "codegen/cpu", "codegen/sim", "codegen/host"],
+    "cli": ["codegen/lower", "codegen/finish", "codegen/ptx", "codegen/cpu", "codegen/sim", "codegen/host"],
 }
 
 
