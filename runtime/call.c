@@ -260,6 +260,8 @@ static kiln_status resolve(kiln_stream *stream, const kiln_function *function, c
     int64_t sizes[kiln_count_axes(function) + 1];
     memset(tensors, 0, sizeof tensors);
     memset(arguments, 0, sizeof arguments);
+    memset(known, 0, sizeof known);
+    memset(sizes, 0, sizeof sizes);
     Call call = {stream, function, tensors, arguments, given, known, sizes};
     for (int i = 0; i < function->num_parameters && !status; i++)
         status = take_value(&call, i, i < count ? values[i] : (kiln_value){0}, shapes ? TO_INFER_SHAPES : TO_RUN);

@@ -110,10 +110,13 @@ static void write_public_function(HostEmitter *e, const CFunction *function) {
 }
 
 static void write_function(HostEmitter *e, const CFunction *function) {
+    Names taken = {.taken.arena = e->arena};
+    const char **names = name_parameters(&taken, &function->params);
     for (int i = 0; i < function->instances.count; i++) {
         const HostInstance *instance = function->instances.items[i];
-        text_printf(&e->out, "// %s on %s\n", c_comment(e->arena, function_symbol(instance->fn)),
-                    instance->target->name);
+        text_printf(&e->out, "// %s, for %s", function->name, instance->target->name);
+        append_fixed_tests(e, &e->out, instance->fn, names);
+        text_puts(&e->out, "\n");
         write_plan(e, instance, plan_name(e, function, i));
     }
     write_public_function(e, function);

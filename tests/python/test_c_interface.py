@@ -123,11 +123,12 @@ class Names(InFolder):
         "int class new register errno I linux unix NULL EOF stdin stream status code arguments done stream_ int_ t0 t1"
         " int64_t INT64_MIN kiln_launch kiln_kernels KILN_OK i64_add _Bool __x v__x M_PI st_mtime exp bool launch_k"
         " y_stride0 kiln_sizes N_2"
-    ).split()
+    )
 
     def test_any_name_works(self):
-        parameters = ", ".join(f"{name}: i64" for name in self.NAMES)
-        total = " + ".join(f"{name} * {i + 1}" for i, name in enumerate(self.NAMES))
+        names = self.NAMES.split()
+        parameters = ", ".join(f"{name}: i64" for name in names)
+        total = " + ".join(f"{name} * {i + 1}" for i, name in enumerate(names))
         library = self.load(f"""kernel k(out y: strided i64[N + stream - errno], {parameters}) {{
             let int32_t = {total};
             scratch goto: i64[N];
@@ -136,10 +137,10 @@ class Names(InFolder):
                 grid i in N {{ y[i] = goto[N - 1 - i]; }}
             }}
         }}""")
-        y, values = np.zeros(3, "i8"), [7 if name in ("stream", "errno") else len(name) for name in self.NAMES]
+        y, values = np.zeros(3, "i8"), [7 if name in ("stream", "errno") else len(name) for name in names]
         self.assert_outcome(library.launch("k", y, 1, *values, 3), OK)
         np.testing.assert_array_equal(y, np.dot(values, range(1, len(values) + 1)) + np.array([2, 1, 0]))
-        includes = "".join(f"#include <{name}.h>\n" for name in "complex errno math stdio sys/stat".split())
+        includes = "".join(f"#include <{name}.h>\n" for name in ("complex", "errno", "math", "stdio", "sys/stat"))
         (self.folder / "user.c").write_text(includes + '#include "k.h"\n')
         self.compile("cc", *WARNINGS, "-fsyntax-only", "user.c")
         self.compile("c++", *WARNINGS, "-pedantic", "-xc++", "-fsyntax-only", "user.c")
@@ -233,20 +234,22 @@ class HostArithmetic(InFolder):
         "a + b; a - b; a * b; b == 0 ? a : a / b; b == 0 ? a : a % b; min(a, b); max(a, b); -a; abs(a); a & b; a | b;"
         " a ^ b; ~a; a << b; a >> b; bit_width(a); popcount(a); a < b; a <= b || a == 3; !(a != b) && a > 0; i8(a);"
         " u16(a); f32(a); f16(a); bf16(b); bool(a)"
-    ).split(";")
+    )
     FLOAT = (
         "a + b; a - b; a * b; a / b; a % b; min(a, b); max(a, b); -a; abs(a); floor(a); ceil(a); round(a); sqrt(a);"
         " rsqrt(a); exp(a); exp2(a); expm1(a); log(a); log2(a); log1p(a); pow(a, b); sin(b); cos(b); tanh(a); erf(a);"
         " sigmoid(a); fma(a, b, b); isnan(a); isfinite(a); a < b; a != b; i8(a); u8(a); i32(a); u32(a); i64(a); u64(a);"
         " f16(a); bf16(a); bitcast(i16, f16(b)); a < b ? inf : -1.5"
-    ).split(";")
+    )
 
-    def check(self, type_name, expressions, pairs):
+    def check(self, type_name, listed, pairs, functions=""):
+        expressions = listed.split(";")
         lets = "".join(f"let v{i} = {expression};\n" for i, expression in enumerate(expressions))
         stores = "".join(f"y[{i}] = f64(v{i});\n" for i in range(len(expressions)))
         source = (
             f"kernel k(a: {type_name}, b: {type_name}, out y: f64[{len(expressions)}]) {{ {lets} grid {{ {stores} }} }}"
         )
+        source += functions
         self.build(source, "--target", "cpu")
         for a, b in pairs:
             got, expected = (run(source, target, a=a, b=b)["y"] for target in ("cpu", "interp"))
@@ -266,3 +269,11 @@ class HostArithmetic(InFolder):
         pairs = [(2.5, -2), (-7.5, 2), ("nan", 1), (1, "nan"), (-0.0, 0.0), ("inf", 3), (-1e30, 0.5), (3e9, 0.0)]
         for type_name in "f32", "f64":
             self.check(type_name, self.FLOAT, pairs)
+
+    def test_loops_and_branches(self):
+        functions = """
+            fn gcd(x, y) { var (p, q) = (x, y); while q != 0 { (p, q) = (q, p % q); } return p; }
+            fn swapped(x, y) { var (p, q, unused) = (x, y, 0); scan t in y { (p, q) = (q, p); unused += t; } return p; }
+            fn first_square(x) { var s = 0; scan t in 2..x { s = t * t; if s > x { break; } } return s; }
+            fn sign(x) { var s = 0; if x < 0 { s = -1; } else if x > 0 { assert x != 99; s = 10 / x; } return s; }"""
+        self.check("i64", "gcd(a, b); swapped(a, b); first_square(a); sign(b)", [(84, 18), (7, 3), (0, -4)], functions)

@@ -146,7 +146,8 @@ START_TEST(a_wrong_tensor_is_named) {
     ASSERT_OK(stream, kiln_call(stream, &function, values, NUM_PARAMETERS));
     VALUE_REFUSED(managed.flags, DLPACK_READ_ONLY, "'y' is written, but its tensor is read-only");
     VALUE_REFUSED(managed.major_version, 2, "DLPack 2");
-    values[Y].as.tensor = NULL;
+    VALUE_REFUSED(values[Y].as.tensor, NULL, "'y' is an array, but was not given a tensor");
+    values[Y] = (kiln_value){0};
 }
 
 Suite *test_suite(void) {

@@ -9,8 +9,8 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-_Static_assert((int)KILN_SLOT_FAULT == SLOT_FAULT && (int)KILN_SLOT_SITES == SLOT_SITES &&
-                   (int)KILN_SLOT_FIRST_BLOCK == SLOT_FIRST_BLOCK && (int)KILN_HEADER_SLOTS == NUM_HEADER_SLOTS,
+_Static_assert(KILN_SLOT_FAULT - SLOT_FAULT == 0 && KILN_SLOT_SITES - SLOT_SITES == 0 &&
+                   KILN_SLOT_FIRST_BLOCK - SLOT_FIRST_BLOCK == 0 && KILN_HEADER_SLOTS - NUM_HEADER_SLOTS == 0,
                "the runtime and the compiler must agree on a launch's slots");
 
 enum { BLOCKS = 1000, FRAME_BYTES = 1 << 20 };
