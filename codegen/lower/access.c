@@ -51,10 +51,12 @@ typedef struct {
     Tile predicate, indices[MAX_RANK];
     int size;
     int width, stride; // A vector is `width` slots, `stride` apart.
+    Layout along;      // Of the loop that the vectors follow.
 } TileAccess;
 
 static TileAccess access_of(Lowering *l, const Op *op) {
-    TileAccess access = {.op = op, .array = operand_tile(l, op, 0).slots[0], .width = 1, .stride = 1};
+    TileAccess access = {
+        .op = op, .array = operand_tile(l, op, 0).slots[0], .width = 1, .stride = 1, .along = SERIAL_LAYOUT};
     Tile predicate = operand_tile(l, op, 1);
     LoopSet axes = predicate.axes;
     for (int axis = 0; axis < access_num_indices(op); axis++)
@@ -69,6 +71,7 @@ static TileAccess access_of(Lowering *l, const Op *op) {
     if (op_has_attr(op, ATTR_VECTOR) && axes >> along & 1) {
         access.width = (int)op_attr(op, ATTR_VECTOR, 1);
         access.stride = tile_stride(l, axes, along);
+        access.along = l->axes[along].layout;
     }
     return access;
 }
@@ -133,14 +136,14 @@ static void move_slots(Lowering *l, const TileAccess *access, int slot, int widt
             values.slots[slot] = op_add_result(op, access->array->type);
 }
 
-static Value *fold_predicates(Lowering *l, const TileAccess *access, int slot, OpKind kind) {
+static Value *fold_predicates(Lowering *l, const TileAccess *access, int slot, int width, OpKind kind) {
     Value *folded = access->predicate.slots[slot];
-    for (int k = 1; k < access->width; k++)
+    for (int k = 1; k < width; k++)
         folded = build_binary(&l->b, kind, folded, access->predicate.slots[slot + k * access->stride]);
     return folded;
 }
 
-/* A vector that is only partly live moves an element at a time. That is rare, so it sits behind one branch, after
+/* A vector that a condition leaves only partly live moves an element at a time. That sits behind one branch, after
  * all the whole vectors are in flight. `whole` says for each slot whether its vector was moved. */
 static Tile move_broken_vectors(Lowering *l, const TileAccess *access, Value *any_broken, Tile whole, Tile values) {
     bool writes = op_has(access->op, WRITES);
@@ -166,12 +169,14 @@ static Tile move_tile(Lowering *l, const TileAccess *access, Tile values) {
     Tile whole = tile_new(l, values.axes);
     Value *any_broken = const_bool(l->b.fn, false);
     for (int s = 0; s < access->size; s++) {
-        if (s / access->stride % access->width)
+        int place = s / access->stride % layout_slots(access->along);
+        int width = place < layout_slots(access->along) - access->along.edge ? access->width : 1;
+        if (place % width)
             continue;
-        Value *all = fold_predicates(l, access, s, OP_AND), *any = fold_predicates(l, access, s, OP_OR);
-        move_slots(l, access, s, access->width, all, values);
+        Value *all = fold_predicates(l, access, s, width, OP_AND), *any = fold_predicates(l, access, s, width, OP_OR);
+        move_slots(l, access, s, width, all, values);
         any_broken = build_binary(&l->b, OP_OR, any_broken, build_binary(&l->b, OP_XOR, any, all));
-        for (int k = 0; k < access->width; k++)
+        for (int k = 0; k < width; k++)
             whole.slots[s + k * access->stride] = all;
     }
     return value_is_int(any_broken, 0) ? values : move_broken_vectors(l, access, any_broken, whole, values);

@@ -1,19 +1,19 @@
 /* Parallel loops as a thread runs them: which tiles, which indices of each, and which of those are in the range. */
 #include "codegen/lower/lower.h"
 
+#include "compiler/ir/multiple.h"
 #include "support/numbers.h"
 
 typedef struct {
     const Op *loop;
     Layout layout;
     Value *lo, *hi;
-    Value *origin; // lo, rounded down to a whole vector.
-    Value *first;  // This thread's first place in a tile, an i32.
+    Value *start, *end;  // Of its whole vectors: lo <= start <= end <= hi, unless the range is empty.
+    Value *base, *limit; // The part of those that this block takes.
+    Value *place;        // This thread's among the loop's, an i32.
+    int edge;            // Slots for the indices outside start..end.
+    Value *owns_edges;   // Whether this block takes them.
 } Range;
-
-Value *build_origin(Builder *b, Value *lo, Layout layout) {
-    return layout.whole_vectors ? lo : build_binary_int(b, OP_AND, lo, -layout.vector);
-}
 
 Value *thread_place(Lowering *l, Layout layout) {
     if (layout.spread == 1)
@@ -23,53 +23,82 @@ Value *thread_place(Lowering *l, Layout layout) {
     return is_top ? place : build_binary_int(&l->b, OP_AND, place, layout.spread - 1);
 }
 
+static Range range_of(Lowering *l, const Op *loop) {
+    Builder *b = &l->b;
+    Range range = {.loop = loop, .layout = loop_layout(loop), .owns_edges = const_bool(b->fn, true)};
+    range.base = range.start = range.lo = operand_tile(l, loop, 0).slots[0];
+    range.limit = range.end = range.hi = operand_tile(l, loop, 1).slots[0];
+    range.place = thread_place(l, range.layout);
+    int vector = range.layout.vector, ends = 0;
+    if (range.layout.whole_vectors || vector == 1)
+        return range;
+    range.hi = build_binary(b, OP_MAX, range.hi, range.lo);
+    if (known_multiple(loop_lo(loop)) < vector) {
+        Value *raised = build_binary_int(b, OP_AND, build_binary_int(b, OP_ADD, range.lo, vector - 1), -vector);
+        range.base = range.start = build_binary(b, OP_MIN, raised, range.hi);
+        ends++;
+    }
+    range.limit = range.end = build_binary(b, OP_MAX, build_binary_int(b, OP_AND, range.hi, -vector), range.start);
+    range.edge = (int)cdiv_i64((int64_t)(ends + 1) * (vector - 1), range.layout.spread);
+    return range;
+}
+
 static int64_t slot_place(Layout layout, int slot) {
     return (int64_t)(slot / layout.vector) * layout.vector * layout.spread + slot % layout.vector;
 }
 
-/* How far `index` lies past this thread's first place in the tile at `base`: an i32, clamped to about the tile. */
-static Value *distance_to(Lowering *l, const Range *range, Value *base, Value *index) {
-    Value *ahead = build_binary_int(&l->b, OP_MAX, build_binary(&l->b, OP_SUB, index, base), 0);
-    ahead = build_cast(&l->b, TYPE_I32, build_binary_int(&l->b, OP_MIN, ahead, layout_tile(range->layout)));
-    return value_is_int(ahead, layout_tile(range->layout)) ? ahead : build_binary(&l->b, OP_SUB, ahead, range->first);
-}
+typedef enum { TILE_FULL, TILE_MASKED, TILE_MAYBE_EMPTY } Fullness;
 
-/* Each test compares one register with a constant. Only a tile's first vector can start before the range does. */
-static void fill_mask(Lowering *l, const Range *range, Value *base, Tile mask) {
+/* A vector has one mask, which compares one register with a constant. */
+static void fill_vectors(Lowering *l, const Range *range, Value *base, Fullness fullness, Tile index, Tile mask) {
+    Builder *b = &l->b;
     Layout layout = range->layout;
-    Value *to_end = distance_to(l, range, base, range->hi);
-    Value *to_start = range->origin == range->lo ? NULL : distance_to(l, range, base, range->lo);
+    Value *first = build_binary_int(b, OP_MUL, range->place, layout.vector), *room = NULL;
+    if (fullness != TILE_FULL) {
+        room = build_binary_int(b, OP_MAX, build_binary(b, OP_SUB, range->limit, base), 0);
+        room = build_cast(b, TYPE_I32, build_binary_int(b, OP_MIN, room, layout_tile(layout)));
+        room = value_is_int(room, layout_tile(layout)) ? NULL : build_binary(b, OP_SUB, room, first);
+    }
+    Value *start = build_binary(b, OP_ADD, base, build_cast(b, TYPE_I64, first)), *live = const_bool(b->fn, true);
     for (int s = 0; s < layout_slots(layout); s++) {
-        if (layout.whole_vectors && s % layout.vector) {
-            mask.slots[s] = mask.slots[s - 1];
-            continue;
-        }
-        Value *place = const_i32(l->b.fn, slot_place(layout, s));
-        mask.slots[s] = build_binary(&l->b, OP_LT, place, to_end);
-        if (to_start && s < layout.vector)
-            mask.slots[s] = build_binary(&l->b, OP_AND, mask.slots[s], build_binary(&l->b, OP_LE, to_start, place));
+        if (room && s % layout.vector == 0)
+            live = build_binary(b, OP_LT, const_i32(b->fn, slot_place(layout, s)), room);
+        index.slots[s] = build_binary_int(b, OP_ADD, start, slot_place(layout, s));
+        mask.slots[s] = live;
     }
 }
 
-typedef enum { TILE_FULL, TILE_MASKED, TILE_MAYBE_EMPTY } Fullness;
+/* The indices before the whole vectors come first, then those after them. */
+static void fill_edges(Lowering *l, const Range *range, Tile index, Tile mask) {
+    Builder *b = &l->b;
+    Value *heads = build_cast(b, TYPE_I32, build_binary(b, OP_SUB, range->start, range->lo));
+    Value *count =
+        build_binary(b, OP_ADD, heads, build_cast(b, TYPE_I32, build_binary(b, OP_SUB, range->hi, range->end)));
+    Value *tail = build_binary(b, OP_SUB, range->end, build_cast(b, TYPE_I64, heads));
+    for (int k = 0; k < range->edge; k++) {
+        int s = layout_slots(range->layout) + k;
+        Value *nth = build_binary_int(b, OP_ADD, range->place, (int64_t)k * range->layout.spread);
+        Value *from =
+            value_is_int(heads, 0) ? tail : build_select(b, build_binary(b, OP_LT, nth, heads), range->lo, tail);
+        index.slots[s] = build_binary(b, OP_ADD, from, build_cast(b, TYPE_I64, nth));
+        mask.slots[s] = build_binary(b, OP_AND, build_binary(b, OP_LT, nth, count), range->owns_edges);
+    }
+}
 
-/* Lowers the loop's body for the tile that starts at `base`. */
+/* Lowers the loop's body for the tile that starts at `base`. One that is not full takes the edges too. */
 static void lower_tile(Lowering *l, const Range *range, Value *base, Fullness fullness) {
     int depth = loop_depth(&l->deps, range->loop), bound_bits = l->bound_bits;
     LoopSet active = l->active, own = (LoopSet)1 << depth;
     Axis *axis = &l->axes[depth];
     axis->layout = range->layout;
-    axis->mask = tile_expand(l, tile_scalar(l, const_bool(l->b.fn, true)), own);
-    axis->nonempty = axis->mask.slots[0];
-    if (fullness != TILE_FULL)
-        fill_mask(l, range, base, axis->mask);
-    if (fullness == TILE_MAYBE_EMPTY)
-        axis->nonempty = build_binary(&l->b, OP_LT, range->lo, range->hi);
-
+    axis->layout.edge = fullness == TILE_FULL ? 0 : range->edge;
+    axis->mask = tile_new(l, own);
+    axis->nonempty =
+        fullness == TILE_MAYBE_EMPTY ? build_binary(&l->b, OP_LT, range->lo, range->hi) : const_bool(l->b.fn, true);
     Tile index = tile_new(l, own);
-    Value *start = build_binary(&l->b, OP_ADD, base, build_cast(&l->b, TYPE_I64, range->first));
-    for (int s = 0; s < layout_slots(range->layout); s++)
-        index.slots[s] = build_binary_int(&l->b, OP_ADD, start, slot_place(range->layout, s));
+    fill_vectors(l, range, base, fullness, index, axis->mask);
+    if (axis->layout.edge)
+        fill_edges(l, range, index, axis->mask);
     LoopSet varies = dependence_of(&l->deps, loop_index(range->loop)) & active;
     tile_bind(l, loop_index(range->loop), tile_expand(l, index, own | varies));
 
@@ -81,8 +110,7 @@ static void lower_tile(Lowering *l, const Range *range, Value *base, Fullness fu
 }
 
 static Value *tile_base(Lowering *l, const Range *range, Value *tile) {
-    return build_binary(&l->b, OP_ADD, range->origin,
-                        build_binary_int(&l->b, OP_MUL, tile, layout_tile(range->layout)));
+    return build_binary(&l->b, OP_ADD, range->base, build_binary_int(&l->b, OP_MUL, tile, layout_tile(range->layout)));
 }
 
 static Value *enter_scan(Lowering *l, Value *lo, Value *hi, TileList *state) {
@@ -95,10 +123,10 @@ static Value *enter_scan(Lowering *l, Value *lo, Value *hi, TileList *state) {
 static void lower_strided(Lowering *l, const Range *range, TileList *state) {
     Value *base;
     if (range->layout.spread == 1) {
-        base = enter_scan(l, range->lo, range->hi, state);
+        base = enter_scan(l, range->base, range->limit, state);
     } else {
-        Value *left = build_binary(&l->b, OP_SUB, build_binary(&l->b, OP_MAX, range->hi, range->lo), range->lo);
-        left = build_binary(&l->b, OP_SUB, left, build_cast(&l->b, TYPE_I64, range->first));
+        Value *left = build_binary(&l->b, OP_SUB, build_binary(&l->b, OP_MAX, range->limit, range->base), range->base);
+        left = build_binary(&l->b, OP_SUB, left, build_cast(&l->b, TYPE_I64, range->place));
         left = build_binary_int(&l->b, OP_ADD, left, range->layout.spread - 1);
         Value *count = build_binary_int(&l->b, OP_SHR, left, log2_i64(range->layout.spread));
         base = tile_base(l, range, enter_scan(l, const_i64(l->b.fn, 0), count, state));
@@ -107,27 +135,26 @@ static void lower_strided(Lowering *l, const Range *range, TileList *state) {
     leave_loop(l, const_bool(l->b.fn, true), state);
 }
 
-/* The full tiles run with no masks; a second loop takes the partial ones, at most one at each end. */
-static void lower_full_then_edges(Lowering *l, const Range *range, TileList *state) {
+/* The full tiles run with no masks. One more takes what they leave, if anything. */
+static void lower_full_then_rest(Lowering *l, const Range *range, TileList *state) {
     Builder *b = &l->b;
-    Value *zero = const_i64(b->fn, 0), *go_on = const_bool(b->fn, true);
-    Value *nonempty = build_binary(b, OP_LT, range->lo, range->hi);
-    Value *length = build_select(b, nonempty, build_binary(b, OP_SUB, range->hi, range->origin), zero);
-    Value *heads = build_binary(b, OP_AND, nonempty, build_binary(b, OP_NE, range->lo, range->origin));
-    heads = build_cast(b, TYPE_I64, heads);
-    Value *end = build_binary(b, OP_MAX, build_binary_int(b, OP_DIV, length, layout_tile(range->layout)), heads);
-    Value *covered = build_binary_int(b, OP_MUL, end, layout_tile(range->layout));
-    Value *tails = build_cast(b, TYPE_I64, build_binary(b, OP_LT, covered, length));
-    Value *edges = build_binary(b, OP_ADD, heads, tails);
-
-    lower_tile(l, range, tile_base(l, range, enter_scan(l, heads, end, state)), TILE_FULL);
-    leave_loop(l, go_on, state);
-    if (edges == zero)
+    Value *length = build_binary(b, OP_SUB, build_binary(b, OP_MAX, range->limit, range->base), range->base);
+    Value *count = build_binary_int(b, OP_DIV, length, layout_tile(range->layout));
+    if (!value_is_int(count, 0)) {
+        lower_tile(l, range, tile_base(l, range, enter_scan(l, const_i64(b->fn, 0), count, state)), TILE_FULL);
+        leave_loop(l, const_bool(b->fn, true), state);
+    }
+    Value *base = tile_base(l, range, count);
+    Value *has_edges = build_binary(b, OP_LT, range->lo, range->start);
+    has_edges = build_binary(b, OP_OR, has_edges, build_binary(b, OP_LT, range->end, range->hi));
+    has_edges = build_binary(b, OP_AND, has_edges, range->edge ? range->owns_edges : const_bool(b->fn, false));
+    Value *has_rest = build_binary(b, OP_OR, build_binary(b, OP_LT, base, range->limit), has_edges);
+    if (value_is_int(has_rest, 0))
         return;
-    Value *edge = enter_scan(l, zero, edges, state);
-    Value *tile = heads == zero ? end : build_select(b, build_binary(b, OP_LT, edge, heads), zero, end);
-    lower_tile(l, range, tile_base(l, range, tile), TILE_MASKED);
-    leave_loop(l, go_on, state);
+    TileList before = tiles_refill(l, state, tiles_flatten(l, NULL, state).items);
+    enter_branch(l, has_rest);
+    lower_tile(l, range, base, TILE_MASKED);
+    leave_branch(l, state, &before);
 }
 
 /* A point that is out of range may skip its body, unless threads that it would leave behind need it. */
@@ -140,7 +167,7 @@ static void lower_block_tile(Lowering *l, const Range *range, Value *base, bool 
     if (layout_tile(range->layout) == 1 && !may_be_empty) {
         lower_tile(l, range, base, TILE_FULL);
     } else if (can_skip_points(l, range->layout)) {
-        Value *index = build_binary(&l->b, OP_ADD, base, build_cast(&l->b, TYPE_I64, range->first));
+        Value *index = build_binary(&l->b, OP_ADD, base, build_cast(&l->b, TYPE_I64, range->place));
         enter_branch(l, build_binary(&l->b, OP_LT, index, range->hi));
         lower_tile(l, range, base, TILE_FULL);
         leave_branch(l, &(TileList){0}, &(TileList){0});
@@ -150,28 +177,23 @@ static void lower_block_tile(Lowering *l, const Range *range, Value *base, bool 
 }
 
 void lower_tiles(Lowering *l, const Op *loop, TileList *state) {
-    Range range = {.loop = loop, .layout = loop_layout(loop)};
-    range.lo = operand_tile(l, loop, 0).slots[0];
-    range.hi = operand_tile(l, loop, 1).slots[0];
-    range.origin = build_origin(&l->b, range.lo, range.layout);
-    range.first = build_binary_int(&l->b, OP_MUL, thread_place(l, range.layout), range.layout.vector);
-
+    Range range = range_of(l, loop);
     if (loop->kind == OP_GRID) {
         int depth = loop_depth(&l->deps, loop);
         Value *base = tile_base(l, &range, build_binary_int(&l->b, OP_MUL, l->axis_tiles[depth], range.layout.steps));
+        range.owns_edges = build_binary_int(&l->b, OP_EQ, l->axis_tiles[depth], 0);
         if (range.layout.steps == 1) {
             lower_block_tile(l, &range, base, l->may_be_empty[depth]);
             return;
         }
-        Value *end = build_binary_int(&l->b, OP_ADD, base, range.layout.steps * layout_tile(range.layout));
-        range.lo = range.origin == range.lo ? base : build_binary(&l->b, OP_MAX, range.lo, base);
-        range.hi = build_binary(&l->b, OP_MIN, range.hi, end);
-        range.origin = base;
+        Value *limit = build_binary_int(&l->b, OP_ADD, base, range.layout.steps * layout_tile(range.layout));
+        range.limit = build_binary(&l->b, OP_MIN, limit, range.end);
+        range.base = base;
     }
     if (range.layout.steps == 1)
-        lower_tile(l, &range, range.origin, TILE_MAYBE_EMPTY);
+        lower_tile(l, &range, range.base, TILE_MAYBE_EMPTY);
     else if (layout_slots(range.layout) == 1)
         lower_strided(l, &range, state);
     else
-        lower_full_then_edges(l, &range, state);
+        lower_full_then_rest(l, &range, state);
 }

@@ -98,8 +98,7 @@ void leave_branch(Lowering *l, TileList *state, const TileList *otherwise);
 
 /* Runs the body of a grid, each or reduce over this thread's indices. `state` is carried through. */
 void lower_tiles(Lowering *l, const Op *loop, TileList *state);
-/* The first index of a loop's first tile. */
-Value *build_origin(Builder *b, Value *lo, Layout layout);
+
 /* This thread's place among a layout's threads, an i32. */
 Value *thread_place(Lowering *l, Layout layout);
 

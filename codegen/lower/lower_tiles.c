@@ -31,15 +31,12 @@ static int count_tiles(Lowering *l, const Op *grid, Value **counts) {
     bool follows_check = false;
     for (const Op *axis = grid; axis; axis = inner_axis(axis), depth++) {
         Layout layout = loop_layout(axis);
-        Value *length = build_extent(b, axis);
-        Value *origin = build_origin(b, loop_lo(axis), layout);
-        length = build_binary(b, OP_ADD, length, build_binary(b, OP_SUB, loop_lo(axis), origin));
-        counts[depth] = build_cdiv(b, length, const_i64(b->fn, layout_tile(layout) * layout.steps));
+        counts[depth] = build_cdiv(b, build_extent(b, axis), const_i64(b->fn, layout_tile(layout) * layout.steps));
         // The checks of the axes around it must run even if this one is empty.
         follows_check |= axis != grid && has_check_before(axis);
         if (follows_check)
             counts[depth] = build_binary_int(b, OP_MAX, counts[depth], 1);
-        l->may_be_empty[depth] = follows_check || origin != loop_lo(axis);
+        l->may_be_empty[depth] = follows_check;
     }
     return depth;
 }

@@ -9,7 +9,8 @@
  *   slot     0  1  0  1  0  1  0  1  2  3  2  3  2  3  2  3
  *
  * Threads are numbered across a cluster. A value has a register for each combination of the slots of the loops that it
- * depends on, and is replicated over the threads of the others. Tiles start at multiples of `vector`.
+ * depends on, and is replicated over the threads of the others. Tiles cover only the whole vectors of a range. The few
+ * indices left at its two ends are dealt out one to a thread, in `edge` further slots of one tile.
  *
  * In tile IR each `grid` is an axis of the launch, with a range that the host knows. The threads that the axes leave
  * over form a point's *team*. The inner loops that spread over threads all spread over exactly the team, and none
@@ -23,13 +24,14 @@ typedef struct {
     int repeat;
     int steps;          // Tiles that a block takes from an axis. On an inner loop 1 if one tile covers the range, or 0.
     bool whole_vectors; // Both ends of the range are multiples of `vector`.
+    int edge;           // Only while a tile is being lowered.
 } Layout;
 
 /* One index at a time, on every thread. */
 #define SERIAL_LAYOUT ((Layout){.vector = 1, .spread = 1, .spacing = 1, .repeat = 1})
 
-static inline int layout_slots(Layout layout) { return layout.vector * layout.repeat; }
-static inline int64_t layout_tile(Layout layout) { return (int64_t)layout_slots(layout) * layout.spread; }
+static inline int layout_slots(Layout layout) { return layout.vector * layout.repeat + layout.edge; }
+static inline int64_t layout_tile(Layout layout) { return (int64_t)layout.vector * layout.repeat * layout.spread; }
 static inline int layout_thread_bits(Layout layout) { return (layout.spread - 1) * layout.spacing; }
 
 Layout loop_layout(const Op *loop);

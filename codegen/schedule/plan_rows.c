@@ -15,7 +15,7 @@ enum {
     WARP_STREAM_TILES = 8,    // A longer row streams through a block, so that the launch's last rows end together.
     SMALL_TEAMS_THREADS = 128,
     STREAM_THREADS = 256,
-    KEPT_THREADS = 512, // A block, where a cluster can take the rest: two such blocks overlap their loads and stores.
+    KEPT_THREADS = 512, // The largest block whose threads each have registers for KEPT_ELEMENTS.
     LIGHT_OPS = 160,
 };
 
@@ -142,42 +142,39 @@ static RowShape at_once(const Rows *rows, int64_t vectors) {
     const Target *target = rows->s->target;
     int64_t spread = clamp_i64(next_power_of_two(vectors) / rows->repeat, rows->least_spread, rows->most_spread);
     int64_t most_slots = KEPT_ELEMENTS / max_i64(rows->kept_arrays, 1);
-    int64_t elements = (vectors - (rows->flavour == FLAVOUR_RAGGED)) * rows->vector;
+    int64_t elements = vectors * rows->vector;
     if (elements <= WARP_ROW_ELEMENTS && elements <= most_slots * target->lanes)
         spread = min_i64(spread, target->lanes);
-    if (rows->most_spread > target->max_threads)
-        spread = min_i64(spread, (int64_t)KEPT_THREADS * target->max_cluster);
+    // Past one block, each thread takes all it can hold: a merge across a cluster costs the more, the more warps it
+    // has.
+    if (spread > target->max_threads)
+        spread = clamp_i64(next_power_of_two(elements) / most_slots, target->max_threads, rows->most_spread);
     RowShape shape = streamed(rows, (int)spread);
     shape.row.repeat = (int)cdiv_i64(vectors, spread);
     shape.row.steps = 1;
     if (rows->flavour == FLAVOUR_WHOLE && rows->least_spread < target->lanes && rows->s->num_ops <= LIGHT_OPS / 2)
         shape.point_repeat = (int)max_i64(rows->repeat / shape.row.repeat, 1);
-    if (rows->most_spread > target->max_threads && spread > target->lanes)
-        shape.threads = KEPT_THREADS;
+    if (vectors > (int64_t)target->max_threads * rows->repeat && rows->most_spread > target->max_threads)
+        shape.threads = (int)max_i64(spread / target->max_cluster, STREAM_THREADS);
     return shape;
 }
 
 static bool fits_registers(const Rows *rows, RowShape shape) {
     int budget = shape.row.spread > KEPT_THREADS && shape.threads > KEPT_THREADS ? KEPT_ELEMENTS / 2 : KEPT_ELEMENTS;
-    int slack = rows->flavour == FLAVOUR_RAGGED ? rows->vector : 0;
-    return (int64_t)(layout_slots(shape.row) - slack) * max_i64(rows->kept_arrays, 1) <= budget;
+    return layout_slots(shape.row) * max_i64(rows->kept_arrays, 1) <= budget;
 }
 
-/* Buckets of row length, each twice the one before; in the rarer flavours, which cost as much to compile, fewer. */
+/* Buckets of row length, each twice the one before. Only a row's whole vectors count: its ends have their own slots. */
 static void add_rows_at_once(const Rows *rows) {
     const Op *main = rows->s->main;
-    bool ragged = rows->flavour == FLAVOUR_RAGGED;
-    int64_t slack = ragged ? rows->vector - 1 : 0, extent = loop_constant_extent(main);
+    int64_t extent = loop_constant_extent(main);
     int64_t longest = rows->kept_arrays ? INT32_MAX : (int64_t)rows->s->target->lanes * rows->repeat;
-    int64_t vectors = extent >= 0 ? cdiv_i64(max_i64(min_i64(extent, INT32_MAX) + slack, 1), rows->vector)
-                                  : (int64_t)rows->least_spread * (rows->flavour == FLAVOUR_WHOLE ? 2 : rows->repeat);
+    int64_t vectors = extent >= 0 ? max_i64(extent / rows->vector, 1) : rows->least_spread;
     for (; vectors <= longest; vectors *= 2) {
-        // One vector more takes a ragged row of the bucket's full length, which is common, in the same team.
-        bool is_edge = ragged && extent < 0 && vectors * rows->vector == WARP_ROW_ELEMENTS;
-        RowShape shape = at_once(rows, vectors + is_edge);
+        RowShape shape = at_once(rows, vectors);
         if (!fits_registers(rows, shape))
             return;
-        add_rows(rows, shape, variants_extent_at_most(rows->variants, main, layout_tile(shape.row) - slack));
+        add_rows(rows, shape, variants_extent_at_most(rows->variants, main, layout_tile(shape.row) + rows->vector - 1));
         if (extent >= 0)
             return;
     }
@@ -208,7 +205,15 @@ static void add_rows_streamed(const Rows *rows) {
         shape.threads = KEPT_THREADS;
         add_rows(rows, shape, very_few);
     }
-    add_rows(rows, streamed(rows, rows->kept_arrays ? 2 * STREAM_THREADS : STREAM_THREADS), variants_always(variants));
+    // The fewer rows are in progress at once, the less of the device idles while the last ones end.
+    for (int threads = STREAM_THREADS << (rows->kept_arrays > 0); threads <= 2 * STREAM_THREADS; threads *= 2) {
+        RowShape shape = streamed(rows, threads);
+        if (rows->vector > 1 && !rows->kept_arrays)
+            shape.row.repeat = (int)max_i64(shape.row.repeat / 2, 1);
+        bool is_last = threads > STREAM_THREADS || rows->flavour == FLAVOUR_SCALAR;
+        int64_t most = layout_tile(shape.row) * WARP_STREAM_TILES;
+        add_rows(rows, shape, is_last ? variants_always(variants) : variants_extent_at_most(variants, s->main, most));
+    }
 }
 
 /* `tile T` on the main loop: T indices at a time, by as many threads as that can use. */
@@ -246,7 +251,9 @@ static Rows rows_of(Variants *variants, Flavour flavour, Value *condition) {
     in_flight = min_i64(in_flight, KEPT_ELEMENTS / 2 / rows.vector);
     rows.repeat = !is_plain(s, s->main) ? 1 : s->num_ops > LIGHT_OPS ? (int)max_i64(in_flight / 4, 1) : (int)in_flight;
     // Points that take different courses cannot share a warp's shuffles.
-    rows.least_spread = survey_has_irregular_axis(s) ? s->target->lanes : rows.vector == 1 ? 4 : 2;
+    rows.least_spread = survey_has_irregular_axis(s)                  ? s->target->lanes
+                        : flavour == FLAVOUR_WHOLE && rows.vector > 1 ? 2
+                                                                      : 4;
     rows.most_spread = s->target->max_threads * (suits_cluster(s) ? s->target->max_cluster : 1);
     return rows;
 }
