@@ -61,5 +61,5 @@ int parser_next_token(Parser *p, const char **text, Place *place);
 
 // ---- Syntax errors: syntax_error.c
 
-/* Reports the last token as unexpected. `wanted` holds the grammar's spellings of the tokens that could stand there. */
-void parser_report(Parser *p, const char *const *wanted, int count);
+/* Reports the last token as unexpected. `spellings` are the grammar's, of the tokens that could stand there. */
+void parser_report(Parser *p, const char *const *spellings, int count);

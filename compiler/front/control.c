@@ -38,12 +38,11 @@ static void find_assigned(Lowering *l, Assigned *assigned, const Node *node) {
 }
 
 static SymbolList assigned_vars(Lowering *l, Node *const *statements, int count, const Node *other) {
-    Arena scratch = {0};
-    Assigned assigned = {.seen.arena = &scratch};
+    Assigned assigned = {.seen.arena = l->arena};
     for (int i = 0; i < count; i++)
         find_assigned(l, &assigned, statements[i]);
     find_assigned(l, &assigned, other);
-    arena_release(&scratch);
+
     l->work += count;
     return assigned.vars;
 }

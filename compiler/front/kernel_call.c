@@ -56,19 +56,18 @@ static void choose_generics(Lowering *l, Node *call, int first);
 
 static void choose_at_launch(Lowering *l, Node *call, int index, Symbol *generic, ItemList alternatives) {
     Item given = generic->value;
-    Value *value = item_to_type(l, given, alternatives.items[0].literal.type);
-    ValueList tests = {0};
+    Value *value = item_to_type(l, given, item_type(given) == TYPE_BOOL ? TYPE_BOOL : TYPE_I64);
     Value *listed = const_bool(l->b.fn, false);
-    VEC_FOR(alternative, &alternatives) {
-        Value *test = build_binary_int(&l->b, OP_EQ, value, (int64_t)alternative->literal.integer);
-        VEC_PUSH(l->arena, &tests, test);
-        listed = build_binary(&l->b, OP_OR, listed, test);
+    Value **tests = ARENA_ARRAY(l->arena, Value *, alternatives.count);
+    for (int i = 0; i < alternatives.count; i++) {
+        tests[i] = build_binary_int(&l->b, OP_EQ, value, (int64_t)alternatives.items[i].literal.integer);
+        listed = build_binary(&l->b, OP_OR, listed, tests[i]);
     }
     lowering_require(l, listed,
                      arena_printf(l->arena, "the generic '%s' of '%s' must be one of %s", generic->name, call->text,
                                   alternatives_text(l, alternatives)));
     for (int i = 0; i < alternatives.count && lowering_spend(l, call, 1); i++) {
-        Branch branch = branch_begin(l, call, tests.items[i]);
+        Branch branch = branch_begin(l, call, tests[i]);
         generic_choose(l, generic, alternatives.items[i]);
         choose_generics(l, call, index + 1);
         branch_end(l, &branch, (ValueList){0}, (ValueList){0}, MERGE_BY_IF);

@@ -69,7 +69,16 @@ const char *literal_text(Arena *arena, Literal literal) {
     return text_string(&text);
 }
 
-static Wide divide_down(Wide a, Wide b) { return a / b - (a % b != 0 && (a < 0) != (b < 0)); }
+/* Rounds down, so the remainder has the divisor's sign. */
+static bool divide(OpKind kind, Wide a, Wide b, Wide *result) {
+    if (b == 0)
+        return false;
+    if (b == -1)
+        return !__builtin_mul_overflow(a, (Wide)(kind == OP_DIV ? -1 : 0), result);
+    bool rounded_up = a % b != 0 && (a < 0) != (b < 0);
+    *result = kind == OP_DIV ? a / b - rounded_up : a % b + (rounded_up ? b : 0);
+    return true;
+}
 
 /* Shifts and bit counts see 64 bits, as they would in an i64 or a u64. */
 static bool fold_integers(OpKind kind, Wide a, Wide b, Wide *result) {
@@ -82,11 +91,7 @@ static bool fold_integers(OpKind kind, Wide a, Wide b, Wide *result) {
     case OP_ABS: return !__builtin_mul_overflow(a, (Wide)(a < 0 ? -1 : 1), result);
     case OP_SHL: return !__builtin_mul_overflow(a, shifts ? (Wide)1 << b : 0, result);
     case OP_DIV:
-        if (b == -1)
-            return fold_integers(OP_NEG, a, 0, result);
-        *result = divide_down(a, b);
-        break;
-    case OP_MOD: *result = b == -1 ? 0 : a % b + (a % b != 0 && (a < 0) != (b < 0) ? b : 0); break;
+    case OP_MOD: return divide(kind, a, b, result);
     case OP_SHR: *result = a >> (shifts ? b : 127); break;
     case OP_MIN: *result = a < b ? a : b; break;
     case OP_MAX: *result = a < b ? b : a; break;

@@ -29,6 +29,6 @@ bool literal_fits(Literal literal, Type type);
 /* As a cast converts it. */
 Bits literal_convert(Literal literal, Type type);
 
-/* Applies an elementwise op, in floating point if the op or any operand asks for that. An integer divisor must not be
- * zero. False if an integer overflows 128 bits. */
+/* Applies an elementwise op, in floating point if the op or any operand asks for that. False if an integer is
+ * divided by zero, or overflows 128 bits. */
 bool literal_fold(OpKind kind, const Literal *operands, Literal *result);

@@ -9,8 +9,9 @@ Lowering lowering_start(Program *program, Function *fn) {
 }
 
 void lowering_finish(Lowering *l, ValueList results) {
+    enum { WORK_OF_A_FUNCTION = 20 }; // Even an empty one takes memory.
     build_yield(&l->b, results.items, results.count);
-    l->program->work += l->work + l->b.fn->num_values;
+    l->program->work += WORK_OF_A_FUNCTION + l->work + l->b.fn->num_values;
 }
 
 /* Of a long chain, the innermost calls and the outermost one. */

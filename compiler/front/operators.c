@@ -178,7 +178,8 @@ Item lower_operator(Lowering *l, Node *node, Operator op, Item left, Item right)
         return item_error();
     if (kind == OP_SHL || kind == OP_SHR)
         return lower_shift(l, node, operator_text(op), kind, operands);
-    bool mixed = (is_signed(left) && is_wide_unsigned(right)) || (is_wide_unsigned(left) && is_signed(right));
+    bool mixed = (is_signed(operands[0]) && is_wide_unsigned(operands[1])) ||
+                 (is_wide_unsigned(operands[0]) && is_signed(operands[1]));
     if (mixed && op_info[kind].rule == RULE_COMPARE)
         return item_scalar(node, compare_mixed(&l->b, kind, operands[0].value, operands[1].value));
     return lower_arithmetic(l, node, operator_text(op), kind, operands);

@@ -60,9 +60,10 @@ struct Symbol {
     bool is_dimension;      // A generic may be one too.
 
     // While names are resolved.
-    Symbol *shadowed;
-    int level;     // Its place among the open local declarations.
-    NodeList uses; // Of a top-level item: where it names other ones.
+    Symbol *shadowed;        // The next outer local of its name,
+    Symbol *shadowed_callee; // and the next that is a function or a type.
+    int level;               // Its place among the open local declarations.
+    NodeList uses;           // Of a top-level item: where it names other ones.
     enum { UNVISITED, VISITING, VISITED } visit;
 
     // While a kernel is lowered.

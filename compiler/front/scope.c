@@ -27,7 +27,7 @@ static void report_duplicate(Program *program, const Symbol *symbol, const Symbo
 static Symbol *add_item(Program *program, File *file, SymbolKind kind, const char *name, Node *node) {
     Symbol *symbol = new_symbol(program, kind, ast_intern(&program->ast, name), node);
     Symbol *first = map_get(&file->names, symbol->name);
-    if (first)
+    if (first && node)
         report_duplicate(program, symbol, first);
     else
         map_put(&file->names, symbol->name, symbol);
@@ -82,9 +82,19 @@ void resolver_reject(Resolver *r, Node *node, const char *format, ...) {
     node->rejected = node->reported = true;
 }
 
+static bool is_function(const Symbol *symbol) {
+    return symbol->kind == SYMBOL_BUILTIN || symbol->kind == SYMBOL_FN || symbol->kind == SYMBOL_KERNEL;
+}
+
+static bool serves(const Symbol *symbol, Want want) {
+    return symbol &&
+           (want == WANT_VALUE || symbol->kind == SYMBOL_TYPE || (want == WANT_CALLEE && is_function(symbol)));
+}
+
 Symbol *scope_declare(Resolver *r, Node *node, SymbolKind kind) {
     Symbol *symbol = new_symbol(r->program, kind, node->text, node);
-    symbol->shadowed = map_get(&r->innermost, symbol->name);
+    Symbol *outer = symbol->shadowed = map_get(&r->innermost, symbol->name);
+    symbol->shadowed_callee = !outer || serves(outer, WANT_CALLEE) ? outer : outer->shadowed_callee;
     symbol->level = scope_level(r);
     map_put(&r->innermost, symbol->name, symbol);
     VEC_PUSH(r->program->arena, &r->locals, symbol);
@@ -126,18 +136,9 @@ const char *symbol_describe(const Symbol *symbol) {
     return symbol->node->kind == NODE_SCRATCH ? "a scratch array" : "a semaphore";
 }
 
-static bool is_function(const Symbol *symbol) {
-    return symbol->kind == SYMBOL_BUILTIN || symbol->kind == SYMBOL_FN || symbol->kind == SYMBOL_KERNEL;
-}
-
-static bool serves(const Symbol *symbol, Want want) {
-    return symbol &&
-           (want == WANT_VALUE || symbol->kind == SYMBOL_TYPE || (want == WANT_CALLEE && is_function(symbol)));
-}
-
 static Symbol *find(const Resolver *r, const char *name, Want want, Symbol **rival) {
     *rival = NULL;
-    for (Symbol *local = map_get(&r->innermost, name); local; local = local->shadowed)
+    for (Symbol *local = map_get(&r->innermost, name); local; local = local->shadowed_callee)
         if (serves(local, want))
             return local;
     Symbol *item = file_find(r->file, name, rival);

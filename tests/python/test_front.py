@@ -34,7 +34,7 @@ class SavedFiles(unittest.TestCase):
         for source in [
             "\ufeff" + clean,
             clean.replace("\n", "\r\n"),
-            clean.replace("  ", "\t"),
+            clean.replace("  ", "\t\t"),
             clean.rstrip(),
             clean.rstrip() + " // naïve 数",
         ]:
@@ -66,6 +66,7 @@ class Limits(unittest.TestCase):
             "tuple growth": in_grid("let t = (1, 1); " + "let t = (t, t); " * 60),
             "const depth": "".join(f"const C{n} = C{n + 1};" for n in range(deep)) + f"const C{deep} = 1;",
             "generics": f"kernel k<{generics}>() {{ }}",
+            "kernels": "".join(f"kernel k{n}() {{ }}" for n in range(deep)),
             "nodes": "const A = (" + "1," * 2_100_000 + ");",
         }
         for name, source in sources.items():
@@ -78,6 +79,7 @@ class Limits(unittest.TestCase):
         sources = {
             "long sum": in_grid(f"y[i] = 1{' + x[i]' * 1400};"),
             "statements": in_grid("var a = 0.0; " + "a += 1; " * 20_000 + "y[i] = a;"),
+            "shadowing": in_grid("let exp = exp(1.0); " * 100_000),
             "call depth": chain(900, "@(a) + 1"),
         }
         for name, source in sources.items():
