@@ -16,7 +16,7 @@ static int bad(Token *token, const char *problem) {
 static bool skip_comment(Lexer *lexer, Token *token) {
     while (lexer->cursor < lexer->end) {
         char byte = *lexer->cursor++;
-        if (byte == '\n')
+        if (byte == '\n' || (byte == '\r' && *lexer->cursor != '\n'))
             start_line(lexer, token);
         if (byte == '*' && *lexer->cursor == '/') {
             lexer->cursor++;
@@ -52,9 +52,9 @@ static int scan(Lexer *lexer, Token *token) {
         plain = [^"\\\n\x00];
 
         "\x00"            { return end_of_text(lexer, token); }
-        [ \t\r\f\v]+      { continue; }
-        "\n"              { start_line(lexer, token); continue; }
-        "//" [^\n\x00]*   { continue; }
+        [ \t\f\v]+        { continue; }
+        "\r"? "\n" | "\r" { start_line(lexer, token); continue; }
+        "//" [^\r\n\x00]* { continue; }
         "/*"              { if (skip_comment(lexer, token)) continue; return bad(token, "this comment has no end"); }
 
         "import"    { return TOKEN_IMPORT; }

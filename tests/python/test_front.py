@@ -34,6 +34,7 @@ class SavedFiles(unittest.TestCase):
         for source in [
             "\ufeff" + clean,
             clean.replace("\n", "\r\n"),
+            clean.replace("\n", "\r"),
             clean.replace("  ", "\t\t"),
             clean.rstrip(),
             clean.rstrip() + " // naïve 数",
