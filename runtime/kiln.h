@@ -107,7 +107,7 @@ typedef enum {
 typedef enum { KILN_SCALAR = 0, KILN_STRIDE = 1, KILN_DIMENSION = 2, KILN_GENERIC = 3, KILN_ARRAY = 4 } kiln_role;
 typedef enum { KILN_IN = 0, KILN_OUT = 1, KILN_INOUT = 2 } kiln_access;
 /* The kinds of machine code. Each is a bit. */
-typedef enum { KILN_CODE_CPU = 1, KILN_CODE_SM_80 = 2, KILN_CODE_SM_90A = 4 } kiln_code;
+typedef enum { KILN_CODE_CPU = 1, KILN_CODE_SM_80 = 2, KILN_CODE_SM_90A = 4, KILN_CODE_METAL = 8 } kiln_code;
 
 typedef struct {
     const char *name;
@@ -139,6 +139,7 @@ typedef struct {
     int num_slots;
     const char *const *faults; /* Each check's message. */
     void *loaded;              /* Belongs to libkiln. */
+    const int *array_slots;    /* Only with KILN_CODE_METAL: the slots that hold addresses, then -1. */
 } kiln_kernel;
 
 /* The C function F is described by `kiln_function_F`. */

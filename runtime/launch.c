@@ -52,9 +52,10 @@ static kiln_status check_arrays(kiln_stream *stream, const kiln_function *functi
 }
 
 static kiln_status refuse_device(kiln_stream *stream, const char *name, unsigned codes) {
-    const char *cure = stream->device == KILN_CPU ? "--target cpu"
-                       : codes & KILN_CODE_SM_90A ? "--arch sm_80"
-                                                  : "--target cuda";
+    const char *cure = stream->device == KILN_CPU     ? "--target cpu"
+                       : stream->device == KILN_METAL ? "--target metal"
+                       : codes & KILN_CODE_SM_90A     ? "--arch sm_80"
+                                                      : "--target cuda";
     return kiln_fail(stream, KILN_UNAVAILABLE, "%s has no code for this device (%s): build it with %s", name,
                      stream->name, cure);
 }

@@ -52,16 +52,22 @@ static kiln_status finish_opening(kiln_stream **stream, kiln_status status) {
     return status;
 }
 
+#ifdef __APPLE__
+static const DeviceOps *const usual_gpu = &kiln_metal_ops;
+#else
+static const DeviceOps *const usual_gpu = &kiln_cuda_ops;
+#endif
+
 static kiln_status open_device(kiln_stream *stream, kiln_device device, int index) {
     if (index < 0)
         return kiln_fail(stream, KILN_REFUSED, "the device index is negative (%d)", index);
     switch (device) {
     case KILN_AUTO: {
-        kiln_status status = kiln_cuda_ops.open(stream, index);
+        kiln_status status = usual_gpu->open(stream, index);
         return status == KILN_UNAVAILABLE ? kiln_cpu_ops.open(stream, index) : status;
     }
     case KILN_CUDA: return kiln_cuda_ops.open(stream, index);
-    case KILN_METAL: return kiln_fail(stream, KILN_UNAVAILABLE, "Metal is not available in this libkiln");
+    case KILN_METAL: return kiln_metal_ops.open(stream, index);
     case KILN_CPU: return kiln_cpu_ops.open(stream, index);
     }
     return kiln_fail(stream, KILN_REFUSED, "%d is not a kiln_device", (int)device);

@@ -29,7 +29,7 @@ typedef struct {
     kiln_status (*stop_timer)(kiln_stream *stream, double *seconds);
 } DeviceOps;
 
-extern const DeviceOps kiln_cpu_ops, kiln_cuda_ops;
+extern const DeviceOps kiln_cpu_ops, kiln_cuda_ops, kiln_metal_ops;
 
 /* In place of `open`. */
 kiln_status kiln_cuda_borrow(kiln_stream *stream, void *cuda_stream);

@@ -39,7 +39,7 @@ static bool check_device(const Tensor *tensor, const kiln_stream *stream, Phrase
     int type = tensor->device_type;
     bool on_host = type == DLPACK_CPU || type == DLPACK_CUDA_HOST;
     bool on_own_gpu = type == DLPACK_CUDA_MANAGED || (type == DLPACK_CUDA && tensor->device_id == stream->index);
-    if (stream->device == KILN_CPU ? on_host : on_own_gpu)
+    if (stream->device == KILN_CUDA ? on_own_gpu : on_host) // Metal shares the host's memory.
         return true;
     if (on_host)
         kiln_phrase_add(problem, "is on the CPU");
