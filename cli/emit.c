@@ -18,7 +18,7 @@ static bool emit_code(Job *job, const Pipeline *lowered, Text *out) {
         *out = generated.object;
     else
         VEC_FOR(kernel, &generated.file.kernels)
-            text_printf(out, "%s%s", out->length ? "\n" : "", kernel->ptx);
+            text_printf(out, "%s%s", out->length ? "\n" : "", kernel->text);
     return true;
 }
 

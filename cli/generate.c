@@ -35,11 +35,11 @@ static bool compile_kernel(HostKernel *kernel, Backend *backend, Form form, Diag
     Text code = {.arena = diags->arena};
     if (!ptx_emit(backend, &kernel->launch, kernel->target, kernel->symbol, form, &code, diags))
         return false;
-    kernel->ptx = text_string(&code);
+    kernel->text = text_string(&code);
     return true;
 }
 
-static bool lacks_ptx(const HostKernel *kernel) { return kernel->target->device == DEVICE_CUDA && !kernel->ptx; }
+static bool lacks_ptx(const HostKernel *kernel) { return kernel->target->device == DEVICE_CUDA && !kernel->text; }
 
 /* A kernel that fails is left for the main thread, which reports errors in a fixed order. */
 static void *work(void *context) {
@@ -65,7 +65,7 @@ static void compile_in_parallel(HostFile *file, Form form) {
     for (int i = 0; i < started; i++)
         pthread_join(workers[i].thread, NULL);
     VEC_FOR(kernel, &file->kernels)
-        kernel->ptx = kernel->ptx ? arena_strndup(file->arena, kernel->ptx, strlen(kernel->ptx)) : NULL;
+        kernel->text = kernel->text ? arena_strndup(file->arena, kernel->text, strlen(kernel->text)) : NULL;
     for (int i = 0; i < started; i++)
         arena_release(&workers[i].arena);
 }

@@ -14,7 +14,7 @@ typedef struct {
 
 Generated generated_start(Job *job, const char *name);
 void generated_add(Generated *generated, const Pipeline *lowered);
-/* Fills in each GPU kernel's `ptx`, and `object`. False after an error. */
+/* Fills in each GPU kernel's `text`, and `object`. False after an error. */
 bool generate_device_code(Generated *generated, Form form);
 /* The same, then the header and the source. */
 bool generate_all(Generated *generated);

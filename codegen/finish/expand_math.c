@@ -3,7 +3,8 @@
  *   %y = exp %x      =>      %t = mul %x, 1.442695
  *                            %y = exp2 %t approx
  *
- * A float `mod` goes the same way, since no target has an exact one. The host keeps its math ops, for libm. */
+ * A float `mod` goes the same way, since no target has an exact one. The host keeps its math ops, for libm.
+ * On a target without f64, a function that the library computes with it is left to the target's own library. */
 #include "codegen/finish/passes.h"
 #include "compiler/front/front.h"
 #include "compiler/ir/clone.h"
@@ -45,6 +46,13 @@ static const Function *find_implementation(Expander *expander, const Op *op) {
     return approximation ? approximation : find_function(expander, name);
 }
 
+static bool uses_f64(const Function *fn) {
+    FOR_NESTED_OPS(op, fn->body)
+        if (op->results.count && op_result(op, 0)->type == TYPE_F64)
+            return true;
+    return false;
+}
+
 static bool needs_library(const Op *op) {
     bool is_float_mod = op->kind == OP_MOD && type_is_float(op_result(op, 0)->type);
     return (is_float_mod || op_has(op, MATH)) && !op_has_attr(op, ATTR_APPROX) && op_enclosing(op, OP_LAUNCH);
@@ -66,6 +74,8 @@ static bool expand(Builder *b, Op *call, void *context) {
     Expander *expander = context;
     const Function *callee = find_implementation(expander, call);
     assert(callee && "math.tile has every math op");
+    if (expander->target->lacks_f64 && uses_f64(callee))
+        return false;
     Op *before = call->prev;
     Map values = {.arena = &expander->scratch};
     int next_argument = 0;

@@ -7,3 +7,4 @@
 bool pass_relax_division(Function *fn, const Target *target);
 bool pass_expand_math(Function *fn, const Target *target);
 bool pass_contract_fma(Function *fn);
+bool pass_fit_target(Function *fn, const Target *target);

@@ -43,18 +43,27 @@ static int64_t scratch_bytes(const HostKernel *kernel) {
     return bytes;
 }
 
-static void write_ptx(HostEmitter *e, const char *ptx) {
+static void write_text(HostEmitter *e, const char *code) {
     text_puts(&e->out, "    .text = \"\"");
-    for (size_t length; *ptx; ptx += length) {
-        length = (size_t)(strchrnul(ptx, '\n') - ptx);
-        length += ptx[length] == '\n';
-        char *copy = arena_strndup(e->arena, ptx, length);
+    for (size_t length; *code; code += length) {
+        length = strcspn(code, "\n");
+        length += code[length] == '\n';
+        char *copy = arena_strndup(e->arena, code, length);
         for (char *tab = copy; (tab = strchr(tab, '\t'));)
             *tab = ' ';
         text_puts(&e->out, "\n        ");
         text_quote(&e->out, copy);
     }
     text_puts(&e->out, ",\n");
+}
+
+static void write_array_slots(HostEmitter *e, const Launch *launch) {
+    Items slots = {0};
+    for (int i = 0; i < launch->captures.count; i++)
+        if (value_is_array(launch->captures.items[i]))
+            VEC_PUSH(e->arena, &slots, arena_printf(e->arena, "%d", NUM_HEADER_SLOTS + i));
+    VEC_PUSH(e->arena, &slots, "-1");
+    write_items(e, "array_slots", "const int", &slots);
 }
 
 static void write_kernel(HostEmitter *e, int index) {
@@ -74,7 +83,9 @@ static void write_kernel(HostEmitter *e, int index) {
     if (kernel->target->device == DEVICE_CPU)
         text_printf(&e->out, "    .run = %s,\n", kernel->symbol);
     else
-        write_ptx(e, kernel->ptx);
+        write_text(e, kernel->text);
+    if (kernel->target->device == DEVICE_METAL)
+        write_array_slots(e, launch);
     text_puts(&e->out, "},\n");
 }
 

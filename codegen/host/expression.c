@@ -6,9 +6,6 @@
 #include <math.h>
 #include <string.h>
 
-typedef enum { FOR_BOOL = 1, FOR_SIGNED = 2, FOR_UNSIGNED = 4, FOR_FLOAT = 8 } TypeClass;
-enum { FOR_INTEGER = FOR_SIGNED | FOR_UNSIGNED, FOR_ALL = FOR_BOOL | FOR_INTEGER | FOR_FLOAT };
-
 typedef struct {
     OpKind kind;
     unsigned types;
@@ -31,14 +28,6 @@ static const Operator operators[] = {
     {OP_LT, FOR_INTEGER | FOR_FLOAT, "<", LEVEL_ATOM, LEVEL_COMPARISON},
     {OP_LE, FOR_INTEGER | FOR_FLOAT, "<=", LEVEL_ATOM, LEVEL_COMPARISON},
 };
-
-/* The body of a function of a, b and c. $T is their type, $U its unsigned twin, $W its width, and $f libm's suffix.
- * A float op with no row is libm's function of the same name. */
-typedef struct {
-    OpKind kind;
-    unsigned types;
-    const char *body;
-} Recipe;
 
 static const Recipe recipes[] = {
     {OP_ADD, FOR_SIGNED, "return ($T)(($U)a + ($U)b);"},
@@ -172,24 +161,26 @@ static Expression call_helper(Helpers *helpers, Helper helper, const Expression 
     return c_atom(call.chars);
 }
 
-static Expression convert_by_helper(Helpers *helpers, Type to, Type from, const char *word, const char *body,
-                                    Expression x) {
+Expression c_convert_by_helper(Helpers *helpers, Type to, Type from, const char *word, const char *body, Expression x) {
     const char *verb = arena_printf(helpers->text.arena, "%s_%s", word, type_name(to));
     return call_helper(helpers, (Helper){from, to, 1, verb, body}, &x);
 }
 
 // ---- Constants and conversions
 
-static Expression plain_cast(Arena *arena, Type to, Expression x) {
+Expression c_plain_cast(Arena *arena, Type to, Expression x) {
     return c_atom(arena_printf(arena, "(%s)%s", c_type(to), c_operand(arena, x, LEVEL_ATOM)));
 }
 
-static Expression bitcast(Helpers *helpers, Type to, Type from, Expression x) {
+Expression c_bitcast(Helpers *helpers, Type to, Type from, Expression x) {
     Arena *arena = helpers->text.arena;
     if (is_c_float(to) == is_c_float(from))
-        return plain_cast(arena, to, x);
-    const char *body = arena_printf(arena, "union { $T from; %s to; } both = {a};\n    return both.to;", c_type(to));
-    return convert_by_helper(helpers, to, from, "as", body, x);
+        return c_plain_cast(arena, to, x);
+    const char *body =
+        helpers->dialect
+            ? helpers->dialect->bitcast_body(arena, to)
+            : arena_printf(arena, "union { $T from; %s to; } both = {a};\n    return both.to;", c_type(to));
+    return c_convert_by_helper(helpers, to, from, "as", body, x);
 }
 
 Expression c_constant(Helpers *helpers, Type type, Bits bits) {
@@ -197,16 +188,17 @@ Expression c_constant(Helpers *helpers, Type type, Bits bits) {
     if (type == TYPE_BOOL)
         return c_atom(bits ? "true" : "false");
     if (type_is_signed(type) && bits == bits_least(type))
-        return c_atom(arena_printf(arena, "INT%d_MIN", 8 * type_bytes(type)));
+        return c_atom(helpers->dialect ? arena_printf(arena, "(%" PRId64 " - 1)", (int64_t)bits + 1)
+                                       : arena_printf(arena, "INT%d_MIN", 8 * type_bytes(type)));
     if (type_is_signed(type))
         return c_atom(arena_printf(arena, "%" PRId64, (int64_t)bits));
     if (!is_c_float(type))
         return c_atom(arena_printf(arena, "%" PRIu64 "%s", bits,
-                                   type == TYPE_U64   ? "ull"
+                                   type == TYPE_U64   ? "ul"
                                    : type == TYPE_U32 ? "u"
                                                       : ""));
     if (!isfinite(bits_to_double(type, bits)))
-        return bitcast(helpers, type, unsigned_twin(type), c_atom(arena_printf(arena, "0x%" PRIx64, bits)));
+        return c_bitcast(helpers, type, unsigned_twin(type), c_atom(arena_printf(arena, "0x%" PRIx64, bits)));
     Text text = {.arena = arena};
     bits_print(&text, type, bits);
     text_puts(&text, type == TYPE_F32 ? "f" : "");
@@ -219,21 +211,34 @@ static Expression saturate(Helpers *helpers, Type to, Type from, Expression x) {
     const char *body = arena_printf(
         helpers->text.arena, "if (a <= ($T)%s)\n        return %s;\n    return a >= ($T)%s ? %s : a == a ? (%s)a : 0;",
         least, least, most, most, c_type(to));
-    return convert_by_helper(helpers, to, from, "to", body, x);
+    return c_convert_by_helper(helpers, to, from, "to", body, x);
+}
+
+static Expression float_from_16_bits(Helpers *helpers, Type from, Expression x) {
+    if (helpers->dialect)
+        return helpers->dialect->cast_16_bits(helpers, TYPE_F32, from, x);
+    return c_atom(arena_printf(helpers->text.arena, "kiln_from_%s(%s)", type_name(from), x.text));
+}
+
+static Expression float_to_16_bits(Helpers *helpers, Type to, Type from, Expression x) {
+    Arena *arena = helpers->text.arena;
+    if (helpers->dialect)
+        return helpers->dialect->cast_16_bits(helpers, to, from, x);
+    return c_atom(arena_printf(arena, "kiln_to_%s(%s)", type_name(to), c_plain_cast(arena, TYPE_F64, x).text));
 }
 
 static Expression cast(Helpers *helpers, Type to, Type from, Expression x) {
     Arena *arena = helpers->text.arena;
     if (type_is_float(from) && !is_c_float(from))
-        return cast(helpers, to, TYPE_F32, c_atom(arena_printf(arena, "kiln_from_%s(%s)", type_name(from), x.text)));
+        return cast(helpers, to, TYPE_F32, float_from_16_bits(helpers, from, x));
     if (type_is_float(to) && !is_c_float(to))
-        return c_atom(arena_printf(arena, "kiln_to_%s(%s)", type_name(to), plain_cast(arena, TYPE_F64, x).text));
+        return float_to_16_bits(helpers, to, from, x);
     if (to == from)
         return x;
     // Compilers warn of much that mixes bools and numbers in the open.
     if (to == TYPE_BOOL || from == TYPE_BOOL)
-        return convert_by_helper(helpers, to, from, "to", "return a != 0;", x);
-    return type_is_float(from) && !type_is_float(to) ? saturate(helpers, to, from, x) : plain_cast(arena, to, x);
+        return c_convert_by_helper(helpers, to, from, "to", "return a != 0;", x);
+    return type_is_float(from) && !type_is_float(to) ? saturate(helpers, to, from, x) : c_plain_cast(arena, to, x);
 }
 
 const char *c_to_slot(Helpers *helpers, const Value *value, Expression x) {
@@ -241,16 +246,16 @@ const char *c_to_slot(Helpers *helpers, const Value *value, Expression x) {
     if (value_is_array(value))
         return arena_printf(arena, "(uintptr_t)%s", x.text);
     if (is_c_float(value->type))
-        return bitcast(helpers, unsigned_twin(value->type), value->type, x).text;
-    return type_is_signed(value->type) ? plain_cast(arena, TYPE_U64, x).text : x.text;
+        return c_bitcast(helpers, unsigned_twin(value->type), value->type, x).text;
+    return type_is_signed(value->type) ? c_plain_cast(arena, TYPE_U64, x).text : x.text;
 }
 
 const char *c_scalar_from_slot(Helpers *helpers, Type type, const char *slot) {
     Arena *arena = helpers->text.arena;
     if (type == TYPE_BOOL)
         return arena_printf(arena, "(uint8_t)%s != 0", slot);
-    Expression bits = plain_cast(arena, is_c_float(type) ? unsigned_twin(type) : type, c_atom(slot));
-    return is_c_float(type) ? bitcast(helpers, type, unsigned_twin(type), bits).text : bits.text;
+    Expression bits = c_plain_cast(arena, is_c_float(type) ? unsigned_twin(type) : type, c_atom(slot));
+    return is_c_float(type) ? c_bitcast(helpers, type, unsigned_twin(type), bits).text : bits.text;
 }
 
 // ---- Arithmetic
@@ -261,26 +266,27 @@ static const char *find_recipe(const Recipe *table, OpKind kind, Type type) {
     return table->body;
 }
 
-static const char *find_body(Arena *arena, const Op *op, Type type) {
-    const char *body = find_recipe(recipes, op->kind, type);
+static const char *find_body(const Helpers *helpers, OpKind kind, Type type) {
+    const char *body = helpers->dialect ? find_recipe(helpers->dialect->recipes, kind, type) : NULL;
+    body = body ? body : find_recipe(recipes, kind, type);
     if (body)
         return body;
     assert(is_c_float(type));
-    return arena_printf(arena, "return __builtin_%s$f(%.*s);", op_info[op->kind].text, 3 * op->operands.count - 2,
-                        "a, b, c");
+    return arena_printf(helpers->text.arena, "return __builtin_%s$f(%.*s);", op_info[kind].text,
+                        3 * op_info[kind].num_operands - 2, "a, b, c");
 }
 
-static Expression arithmetic(Helpers *helpers, const Op *op, const Expression *operands, Overflow overflow) {
+Expression c_arithmetic(Helpers *helpers, OpKind kind, Type type, const Expression *operands, Overflow overflow) {
     Arena *arena = helpers->text.arena;
-    Type type = op_operand(op, 0)->type;
     for (const Operator *infix = operators; infix < operators + COUNT_OF(operators); infix++)
-        if (infix->kind == op->kind && infix->types & class_of(type))
+        if (infix->kind == kind && infix->types & class_of(type))
             return (Expression){arena_printf(arena, "%s %s %s", c_operand(arena, operands[0], infix->operands),
                                              infix->text, c_operand(arena, operands[1], infix->operands)),
                                 infix->result};
-    Helper helper = {type, op_result(op, 0)->type, op->operands.count, op_info[op->kind].text,
-                     find_body(arena, op, type)};
-    const char *checked = overflow == OVERFLOW_STICKS ? find_recipe(checked_recipes, op->kind, type) : NULL;
+    const OpInfo *info = &op_info[kind];
+    Helper helper = {type, info->rule == RULE_COMPARE ? TYPE_BOOL : type, info->num_operands, info->text,
+                     find_body(helpers, kind, type)};
+    const char *checked = overflow == OVERFLOW_STICKS ? find_recipe(checked_recipes, kind, type) : NULL;
     if (checked && type == TYPE_I64) {
         helper.body = checked;
         helper.verb = arena_printf(arena, "checked_%s", helper.verb);
@@ -296,7 +302,7 @@ Expression c_elementwise(Helpers *helpers, const Op *op, const Expression *opera
     if (op->kind == OP_CAST)
         return cast(helpers, to, from, operands[0]);
     if (op->kind == OP_BITCAST)
-        return bitcast(helpers, to, from, operands[0]);
+        return c_bitcast(helpers, to, from, operands[0]);
     if (op->kind == OP_NOT && to == TYPE_BOOL)
         return (Expression){arena_printf(arena, "!%s", c_operand(arena, operands[0], LEVEL_NOT)), LEVEL_NOT};
     if (op->kind == OP_SELECT)
@@ -304,5 +310,5 @@ Expression c_elementwise(Helpers *helpers, const Op *op, const Expression *opera
                                          c_operand(arena, operands[1], LEVEL_NOT),
                                          c_operand(arena, operands[2], LEVEL_NOT)),
                             LEVEL_ANY};
-    return arithmetic(helpers, op, operands, overflow);
+    return c_arithmetic(helpers, op->kind, from, operands, overflow);
 }

@@ -12,11 +12,33 @@ typedef struct {
     Level level;
 } Expression;
 
-/* The definitions that the file's expressions need. Start both fields with an arena. */
+typedef enum { FOR_BOOL = 1, FOR_SIGNED = 2, FOR_UNSIGNED = 4, FOR_FLOAT = 8 } TypeClass;
+enum { FOR_INTEGER = FOR_SIGNED | FOR_UNSIGNED, FOR_ALL = FOR_BOOL | FOR_INTEGER | FOR_FLOAT };
+
+/* The body of a function of a, b and c. $T is their type, $U its unsigned twin, $W its width, and $f libm's suffix.
+ * A float op with no row is libm's function of the same name. */
 typedef struct {
+    OpKind kind;
+    unsigned types;
+    const char *body;
+} Recipe;
+
+typedef struct Helpers Helpers;
+
+/* Where a dialect differs from C. It has C's names for integer types, but no macros for their limits. */
+typedef struct {
+    const Recipe *recipes; // They come before C's. The last has no body.
+    const char *(*bitcast_body)(Arena *arena, Type to);
+    /* From a 16-bit float to f32, or to one from any other type. */
+    Expression (*cast_16_bits)(Helpers *helpers, Type to, Type from, Expression x);
+} ExpressionDialect;
+
+/* The definitions that the file's expressions need. Start the first two fields with an arena. */
+struct Helpers {
     Text text;
     Map defined;
-} Helpers;
+    const ExpressionDialect *dialect; // NULL for C.
+};
 
 typedef enum {
     OVERFLOW_WRAPS,
@@ -35,6 +57,12 @@ static inline Expression c_atom(const char *text) { return (Expression){text, LE
 const char *c_operand(Arena *arena, Expression x, Level loosest);
 
 Expression c_constant(Helpers *helpers, Type type, Bits bits);
+Expression c_plain_cast(Arena *arena, Type to, Expression x);
+Expression c_bitcast(Helpers *helpers, Type to, Type from, Expression x);
+/* Calls a function named like `f32_WORD_i32`, with a recipe's body. */
+Expression c_convert_by_helper(Helpers *helpers, Type to, Type from, const char *word, const char *body, Expression x);
+/* For an op whose operands all have this type. */
+Expression c_arithmetic(Helpers *helpers, OpKind kind, Type type, const Expression *operands, Overflow overflow);
 Expression c_elementwise(Helpers *helpers, const Op *op, const Expression *operands, Overflow overflow);
 /* Between a scalar or an array and the uint64_t that carries it. */
 const char *c_to_slot(Helpers *helpers, const Value *value, Expression x);

@@ -2,7 +2,7 @@
  *
  *   HostFile file = {.arena = &arena, .name = "softmax", .prefix = "launch_"};
  *   host_add_function(&file, target, fn);    for each target and each of its functions, in thread IR
- *   VEC_FOR(kernel, &file.kernels) …         CUDA: set `ptx`, whose entry is `symbol`. CPU: define `symbol` in the
+ *   VEC_FOR(kernel, &file.kernels) …         GPU: set `text`, whose entry is `symbol`. CPU: define `symbol` in the
  * object. host_emit(&file, diags, &header, &source);
  *
  * NAME.c includes "NAME.h", which includes <kiln.h>. Link it with the CPU object, if any, and libkiln. */
@@ -16,7 +16,7 @@ typedef struct {
     const Target *target;
     Launch launch;
     const char *symbol; // A C identifier. Files whose public functions can be linked together never share one.
-    const char *ptx;
+    const char *text;   // For a GPU: its PTX or Metal source.
 } HostKernel;
 
 typedef struct {

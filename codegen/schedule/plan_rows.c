@@ -13,7 +13,7 @@ enum {
     KEPT_ELEMENTS = 64,       // The most that a thread holds between passes.
     WARP_ROW_ELEMENTS = 2048, // Up to here a row stays in one warp, and needs no barrier.
     WARP_STREAM_TILES = 8,    // A longer row streams through a block, so that the launch's last rows end together.
-    SMALL_TEAMS_THREADS = 128,
+    SMALL_BLOCK_THREADS = 128,
     STREAM_THREADS = 256,
     KEPT_THREADS = 512, // The largest block whose threads each have registers for KEPT_ELEMENTS.
     LIGHT_OPS = 160,
@@ -134,7 +134,8 @@ static void add_rows(const Rows *rows, RowShape shape, Value *condition) {
 static RowShape streamed(const Rows *rows, int spread) {
     spread = (int)clamp_i64(spread, rows->least_spread, rows->most_spread);
     Layout row = {.vector = rows->vector, .spread = spread, .spacing = 1, .repeat = rows->repeat};
-    return (RowShape){row, 1, spread <= rows->s->target->lanes ? SMALL_TEAMS_THREADS : rows->s->target->max_threads};
+    return (RowShape){row, 1,
+                      spread <= rows->s->target->lanes ? rows->s->target->row_threads : rows->s->target->max_threads};
 }
 
 /* The shape whose one tile holds this many vectors. */
@@ -281,6 +282,6 @@ void plan_long_rows(Variants *variants, Value *condition) {
     for (Flavour flavour = FLAVOUR_WHOLE; flavour <= FLAVOUR_SCALAR; flavour += FLAVOUR_SCALAR) {
         Rows rows = rows_of(variants, flavour, condition);
         if (flavour == FLAVOUR_SCALAR || (vector > 1 && flavour_is_useful(s, s->main, vector, flavour)))
-            add_rows(&rows, streamed(&rows, SMALL_TEAMS_THREADS), variants_always(variants));
+            add_rows(&rows, streamed(&rows, SMALL_BLOCK_THREADS), variants_always(variants));
     }
 }

@@ -2,7 +2,8 @@
  *
  * A kernel takes one block of 8-byte slots: the header below, then one slot for each capture. A slot holds an array's
  * address, or a scalar in its low bytes. A GPU kernel takes the block by value, as its only parameter. A CPU kernel is
- * `void kernel(const uint64_t *slots, int64_t first_block, int64_t end_block)`, and runs those blocks in turn. */
+ * `void kernel(const uint64_t *slots, int64_t first_block, int64_t end_block)`, and runs those blocks in turn.
+ * A Metal kernel takes buffers: see codegen/metal/metal.h. */
 #pragma once
 
 #include "compiler/ir/ir.h"

@@ -14,6 +14,7 @@ const Target target_sm_90a = {
     .max_local_bytes = 2 << 10,
     .vector_bytes = 16,
     .processors = 132,
+    .row_threads = 128,
     .copies_async = true,
     .has_copy_engine = true,
     .approximates = true,
@@ -30,6 +31,7 @@ const Target target_sm_80 = {
     .max_local_bytes = 2 << 10,
     .vector_bytes = 16,
     .processors = 108,
+    .row_threads = 128,
     .copies_async = true,
     .approximates = true,
 };
@@ -45,8 +47,29 @@ const Target target_cpu = {
     .processors = 8,
 };
 
+/* Apple7 (M1) and later, from the Metal Feature Set Tables. Apple's GPUs take 1024 threads only from kernels with few
+ * registers. Two of the 31 buffers hold the slots, which may take 4 KB, and the fault. */
+const Target target_metal = {
+    .name = "metal",
+    .device = DEVICE_METAL,
+    .lanes = 32,
+    .max_threads = 512,
+    .max_cluster = 1,
+    .max_shared_bytes = 32 << 10,
+    .max_local_bytes = 2 << 10,
+    .vector_bytes = 16,
+    .processors = 16,
+    .max_arrays = 29,
+    .max_slots = 512,
+    .row_threads = 256,
+    .lacks_f64 = true,
+    .lacks_wide_atomics = true,
+    .lacks_print = true,
+    .approximates = true,
+};
+
 const Target *target_by_name(const char *name) {
-    static const Target *const targets[] = {&target_sm_90a, &target_sm_80, &target_cpu};
+    static const Target *const targets[] = {&target_sm_90a, &target_sm_80, &target_cpu, &target_metal};
     for (int i = 0; i < COUNT_OF(targets); i++)
         if (strcmp(targets[i]->name, name) == 0)
             return targets[i];

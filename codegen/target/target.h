@@ -3,7 +3,7 @@
 
 #include <stdbool.h>
 
-typedef enum { DEVICE_CUDA, DEVICE_CPU } Device;
+typedef enum { DEVICE_CUDA, DEVICE_CPU, DEVICE_METAL } Device;
 
 typedef struct {
     const char *name;
@@ -15,12 +15,16 @@ typedef struct {
     int max_local_bytes;  // Of scratch that one thread holds.
     int vector_bytes;     // The widest access.
     int processors;       // What the simulator reports, and `explain` assumes.
+    int max_arrays;       // That one launch uses; 0 for any number.
+    int max_slots;        // Of a launch, likewise.
+    int row_threads;      // A block whose rows each take a warp or less.
+    bool lacks_f64, lacks_wide_atomics, lacks_print;
     bool approximates;    // Has `approx` instructions for f32 exp2, log2, rsqrt and division.
     bool copies_async;    // Has `copy_async`, and mbarriers that count arrivals.
     bool has_copy_engine; // Has bulk copies, `send_async`, and mbarriers that count bytes too.
 } Target;
 
-extern const Target target_sm_90a, target_sm_80, target_cpu;
+extern const Target target_sm_90a, target_sm_80, target_cpu, target_metal;
 
 /* NULL if there is none of that name. */
 const Target *target_by_name(const char *name);
