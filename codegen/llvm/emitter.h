@@ -6,6 +6,7 @@
 
 #include "codegen/llvm/unit.h"
 #include "codegen/target/launch.h"
+#include "codegen/target/target.h"
 
 typedef struct Emitter Emitter;
 
@@ -26,6 +27,7 @@ struct Emitter {
     LLVMBuilderRef builder;
     const Dialect *dialect;
     const Launch *launch;
+    const Target *target; // Of a GPU.
     LLVMValueRef function;
     LLVMValueRef *values; // By id.
     LLVMValueRef slots;   // The address of the kernel's parameter block.

@@ -119,12 +119,15 @@ void ptx_write(Emitter *e, const Op *op) {
           op->operands.count - FIRST_WRITTEN_OPERAND);
 }
 
-void ptx_send(Emitter *e, const Op *op) {
-    Address address = access_address(e, op);
+Address ptx_remote_address(Emitter *e, Address address, LLVMValueRef rank) {
     Asm a = asm_begin(e);
     const char *remote = asm_output(&a, TYPE_U32);
     const char *own = asm_input(&a, ll_binary_int(e, LLVMAdd, address.base, address.bytes));
-    asm_line(&a, "mapa.shared::cluster.u32 %s, %s, %s;", remote, own,
-             asm_input(&a, emit_operand(e, op, FIRST_WRITTEN_OPERAND + 1)));
-    store(e, op, ".shared::cluster", (Address){asm_end(&a, ASM_PURE)[0], 0}, 1);
+    asm_line(&a, "mapa.shared::cluster.u32 %s, %s, %s;", remote, own, asm_input(&a, rank));
+    return (Address){asm_end(&a, ASM_PURE)[0], 0};
+}
+
+void ptx_send(Emitter *e, const Op *op) {
+    Address own = access_address(e, op);
+    store(e, op, ".shared::cluster", ptx_remote_address(e, own, emit_operand(e, op, FIRST_WRITTEN_OPERAND + 1)), 1);
 }

@@ -30,10 +30,19 @@ typedef struct {
 Address ptx_address(Emitter *e, const Value *array, const Value *offset);
 /* The operand `[base+bytes]`. */
 const char *ptx_address_operand(Asm *a, Address address);
+/* The same shared address in the block of the cluster that has this i32 rank. */
+Address ptx_remote_address(Emitter *e, Address address, LLVMValueRef rank);
 void ptx_shared_scratch(Emitter *e, const Op *op);
 void ptx_read(Emitter *e, const Op *op);
 void ptx_write(Emitter *e, const Op *op);
 void ptx_send(Emitter *e, const Op *op);
+
+// ---- async.c
+
+/* The operand `[address]` of the element that two of the op's operands name. */
+const char *ptx_element_operand(Asm *a, const Op *op, int array, int offset);
+/* False if the op is not about mbarriers or asynchronous copies. */
+bool ptx_async(Emitter *e, const Op *op);
 
 // ---- collective.c
 

@@ -73,7 +73,7 @@ static bool emit_op(Emitter *e, const Op *op) {
     case OP_SHUFFLE:
     case OP_SHUFFLE_XOR: ptx_shuffle(e, op); break;
     case OP_BARRIER: ptx_barrier(e, op); break;
-    default: return false;
+    default: return ptx_async(e, op);
     }
     return true;
 }
@@ -154,6 +154,7 @@ bool ptx_emit(Backend *backend, const Launch *launch, const Target *target, cons
     Unit unit;
     unit_open(&unit, backend, machine_of(target), diags);
     Emitter e = emitter_begin(&unit, &dialect, launch, add_entry(&unit, launch, symbol));
+    e.target = target;
     for (int i = 0; i < launch->captures.count; i++)
         define(&e, launch->captures.items[i], emit_capture(&e, i));
     e.block_id = block_id(&e);

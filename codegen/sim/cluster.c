@@ -1,6 +1,6 @@
 /* What threads do together. A group meets at a collective op once all its threads stand at that very op; when no
  * group can meet and some thread has not ended, the hardware would hang or give garbage. */
-#include "codegen/sim/cluster.h"
+#include "codegen/sim/mbarrier.h"
 
 static Phase phase_of(const Step *step) { return (Phase)op_attr(step->op, ATTR_PHASE, PHASE_BOTH); }
 
@@ -22,8 +22,8 @@ static const Thread *straggler(const Group *group, const Step *step) {
 /* The op of this scope at which the whole group stands, or NULL. */
 static const Step *meeting(const Cluster *c, const Group *group, Scope scope) {
     const Step *step = group->threads[0].step;
-    return !c->run->stopped && step->code != STEP_END && scope_of(step) == scope && !straggler(group, step) ? step
-                                                                                                            : NULL;
+    bool collective = step->code != STEP_END && op_has(step->op, COLLECTIVE);
+    return !c->run->stopped && collective && scope_of(step) == scope && !straggler(group, step) ? step : NULL;
 }
 
 static void move_on(const Group *group) {
@@ -77,7 +77,7 @@ static bool perform_as_warp(Cluster *c, Warp *warp, const Step *step) {
         return true;
     }
     switch (phase_of(step)) {
-    case PHASE_BOTH: warp->group.synced = ++c->clock; break;
+    case PHASE_BOTH: order_meet(c, &warp->group); break;
     case PHASE_ARRIVE: arrive(c, warp, step); break;
     case PHASE_WAIT: return finish_wait(c, warp);
     }
@@ -104,7 +104,7 @@ static bool advance_block(Cluster *c, Group *block) {
             met |= advance_warp(c, &c->warps[i]);
         if (!meeting(c, block, SCOPE_BLOCK))
             return met;
-        block->synced = ++c->clock;
+        order_meet(c, block);
         c->stats->barriers++;
         move_on(block);
     }
@@ -122,7 +122,7 @@ static bool advance_cluster(Cluster *c) {
         warp->waits++;
         warp->knows_started = true;
     }
-    c->all.synced = ++c->clock;
+    order_meet(c, &c->all);
     c->unsettled_send = NULL;
     c->stats->barriers += c->launch.cluster;
     move_on(&c->all);
@@ -157,25 +157,38 @@ static void report_stuck(Cluster *c, const Thread *thread) {
         run_note(c->run, absent->step->op, "%s waits here", other);
 }
 
+/* A thread at an mbarrier comes first: those at barriers are probably waiting for it. */
 static const Thread *first_waiting(const Cluster *c) {
-    for (int i = 0; i < c->all.count; i++)
-        if (c->all.threads[i].step->code != STEP_END)
-            return &c->all.threads[i];
-    return NULL;
+    const Thread *first = NULL;
+    for (const Thread *thread = c->all.threads; thread < c->all.threads + c->all.count; thread++) {
+        if (thread->step->code == STEP_END)
+            continue;
+        if (thread->step->kind == OP_MBARRIER_WAIT)
+            return thread;
+        first = first ? first : thread;
+    }
+    return first;
 }
 
 void cluster_run(Cluster *c) {
     const Thread *waiting;
     bool met;
     do {
+        c->stirred = false;
         met = advance_cluster(c);
         waiting = first_waiting(c);
-    } while (met && waiting && !c->run->stopped);
+    } while ((met || c->stirred) && waiting && !c->run->stopped);
     if (c->run->stopped)
         return;
-    if (waiting)
+    if (waiting && waiting->step->kind == OP_MBARRIER_WAIT)
+        mbarrier_report_stuck(c, waiting);
+    else if (waiting)
         report_stuck(c, waiting);
     else if (c->unsettled_send)
         run_hazard(c->run, HAZARD_OUT_OF_BOUNDS, c->unsettled_send->op,
                    "no cluster barrier follows this send, so the block that receives it may already have ended");
+    if (c->run->stopped)
+        return;
+    mbarriers_end_cluster(c);
+    pending_end_threads(c);
 }

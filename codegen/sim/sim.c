@@ -1,7 +1,7 @@
 /* Launches: the interpreter runs the host's part, and hands each one here. */
 #include "codegen/sim/sim.h"
 
-#include "codegen/sim/cluster.h"
+#include "codegen/sim/mbarrier.h"
 #include "compiler/ir/memory.h"
 #include "support/numbers.h"
 
@@ -38,7 +38,7 @@ static void check_limits(Run *run, const Launch *launch, const Target *target) {
 static void form_groups(Cluster *c, Arena *arena) {
     int threads = c->launch.threads, lanes = c->target->lanes, warps_per_block = (int)cdiv_i64(threads, lanes);
     c->all.count = threads * c->launch.cluster;
-    assert(c->all.count <= MAX_CLUSTER_THREADS);
+    assert(c->all.count <= MAX_AGENTS);
     c->num_warps = warps_per_block * c->launch.cluster;
     c->all.threads = ARENA_ARRAY(arena, Thread, c->all.count);
     c->blocks = ARENA_ARRAY(arena, Group, c->launch.cluster);
@@ -81,6 +81,8 @@ static Kernel *kernel_prepare(Simulator *sim, const Op *op) {
     kernel->program = program_compile(op_region(op, 0), &run->arena);
     form_groups(&kernel->cluster, &run->arena);
     declare_on_chip(run, kernel);
+    if (!mbarriers_declare(&kernel->cluster))
+        run_refuse(run, op, "the launch has too many mbarriers to simulate");
     return kernel;
 }
 
@@ -89,12 +91,16 @@ static void start_cluster(Kernel *kernel, int64_t index) {
     Cluster *c = &kernel->cluster;
     c->index = index;
     c->start = ++c->clock;
-    for (int i = 0; i < c->all.count; i++)
-        c->all.threads[i].step = kernel->program->steps.items;
+    for (Thread *thread = c->all.threads; thread < c->all.threads + c->all.count; thread++) {
+        thread->step = kernel->program->steps.items;
+        thread->known = NULL;
+        thread->queued = NULL;
+    }
+    mbarriers_start_cluster(c);
     for (int i = 0; i < c->num_warps; i++)
         c->warps[i] = (Warp){.group = c->warps[i].group};
     VEC_FOR(array, &kernel->on_chip)
-        (*array)->shadow.born = (Moment)c->start << THREAD_BITS;
+        (*array)->shadow.born = moment_of(c->start, 0);
 }
 
 /* The host's moments and the launch's lie on one line, so the launch's clock starts where the host's stands. */
@@ -102,16 +108,17 @@ static void run_clusters(Run *run, Kernel *kernel, int64_t count) {
     Cluster *c = &kernel->cluster;
     const Program *host = run->program;
     Order host_order = run->order;
-    c->launch_start = c->clock = (int64_t)(host_order.now >> THREAD_BITS) + 1;
+    c->launch_start = c->clock = moment_clock(host_order.now) + 1;
     run->program = kernel->program;
     run->order = cluster_order(c);
     for (int64_t index = 0; index < count && !run->stopped; index++) {
         start_cluster(kernel, index);
         cluster_run(c);
+        arena_release(&c->arena);
     }
     run->program = host;
     run->order = host_order;
-    run->order.now = (Moment)(c->clock + 1) << THREAD_BITS;
+    run->order.now = moment_of(c->clock + 1, 0);
 }
 
 static void launch(void *context, const Step *step, const Bits *host_slots) {

@@ -1,38 +1,39 @@
 /* What a thread does on its own. */
 #include "codegen/sim/cluster.h"
 
-#include <assert.h>
 #include <inttypes.h>
 
-/* The elements that an access touches. */
-typedef struct {
-    Array *array; // NULL if it touches none.
-    int64_t offset;
-} Place;
-
-static Place locate(Cluster *c, const Thread *thread, const Step *step, int count, int block) {
-    Array *array = c->run->arrays[step->array];
-    int64_t offset = (int64_t)thread->slots[step->c], bytes = (int64_t)count * array->element_bytes;
+Place thread_locate(Cluster *c, const Thread *thread, const Step *step, Wanted wanted) {
+    Array *array = c->run->arrays[wanted.operand ? op_operand(step->op, wanted.operand)->id : step->array];
+    int64_t offset = thread_operand(thread, step, wanted.offset_operand), count = wanted.count;
+    int64_t bytes = count * array->element_bytes, alignment = wanted.alignment ? wanted.alignment : bytes;
     if (!array_holds(array, offset, count)) {
         run_hazard(c->run, HAZARD_OUT_OF_BOUNDS, step->op,
-                   "%s touches %d element%s at offset %" PRId64 " of %s, which spans %" PRId64,
+                   "%s touches %" PRId64 " element%s at offset %" PRId64 " of %s, which spans %" PRId64,
                    cluster_thread_name(c, thread), count, count == 1 ? "" : "s", offset, array_name(array),
                    array->extent);
         return (Place){0};
     }
     // Each copy of an on-chip array is taken to be aligned as its first is.
-    if ((uintptr_t)array_address(array, offset) & (uintptr_t)(bytes - 1)) {
+    if ((uintptr_t)array_address(array, offset) & (uintptr_t)(alignment - 1)) {
         run_hazard(c->run, HAZARD_MISALIGNED, step->op,
-                   "%s makes an access of %" PRId64 " bytes to %s, whose address is not a multiple of that",
-                   cluster_thread_name(c, thread), bytes, array_element_name(array, offset, &c->run->arena));
+                   "%s makes an access of %" PRId64 " bytes to %s, whose address is not a multiple of %s",
+                   cluster_thread_name(c, thread), bytes, array_element_name(array, offset, &c->run->arena),
+                   alignment == bytes ? "that" : arena_printf(&c->run->arena, "%d", wanted.alignment));
         return (Place){0};
     }
-    if (array->space == SPACE_DEVICE) {
+    int copy = array->space == SPACE_DEVICE ? 0 : array->space == SPACE_SHARED ? wanted.block : thread->index;
+    return (Place){array, offset + array->extent * copy, count};
+}
+
+static Place locate(Cluster *c, const Thread *thread, const Step *step, int count, int block) {
+    Place place = thread_locate(c, thread, step, (Wanted){.offset_operand = 2, .count = count, .block = block});
+    if (place.array && place.array->space == SPACE_DEVICE) {
+        int64_t bytes = place.count * place.array->element_bytes;
         c->stats->global_read_bytes += step->kind == OP_WRITE ? 0 : bytes;
         c->stats->global_write_bytes += step->kind == OP_READ ? 0 : bytes;
-        return (Place){array, offset};
     }
-    return (Place){array, offset + array->extent * (array->space == SPACE_SHARED ? block : thread->index)};
+    return place;
 }
 
 static Place own_place(Cluster *c, const Thread *thread, const Step *step, int count) {
@@ -61,16 +62,19 @@ static void perform_update(Cluster *c, const Thread *thread, const Step *step) {
     thread->slots[step->result] = place.array ? array_update(c->run, place.array, place.offset, step, value) : 0;
 }
 
-static void perform_send(Cluster *c, const Thread *thread, const Step *step) {
-    if (!thread->slots[step->b])
-        return;
-    int rank = (int)thread->slots[step->operands[SEND_RANK]];
+bool thread_may_send(Cluster *c, const Thread *thread, const Step *step, int rank) {
     bool exists = rank >= 0 && rank < c->launch.cluster;
-    if (!exists || (rank != thread->block && !c->warps[thread->warp].knows_started)) {
-        run_hazard(c->run, HAZARD_OUT_OF_BOUNDS, step->op, "%s sends to rank %d of its cluster, which %s",
-                   cluster_thread_name(c, thread), rank, exists ? "may not have started" : "does not exist");
+    if (exists && (rank == thread->block || c->warps[thread->warp].knows_started))
+        return true;
+    run_hazard(c->run, HAZARD_OUT_OF_BOUNDS, step->op, "%s sends to rank %d of its cluster, which %s",
+               cluster_thread_name(c, thread), rank, exists ? "may not have started" : "does not exist");
+    return false;
+}
+
+static void perform_send(Cluster *c, const Thread *thread, const Step *step) {
+    int rank = (int)thread_operand(thread, step, SEND_RANK);
+    if (!thread->slots[step->b] || !thread_may_send(c, thread, step, rank))
         return;
-    }
     if (rank != thread->block)
         c->unsettled_send = step;
     Place place = locate(c, thread, step, 1, rank);
@@ -79,7 +83,7 @@ static void perform_send(Cluster *c, const Thread *thread, const Step *step) {
 }
 
 /* False, with nothing done, if the step needs other threads. */
-static inline bool perform_alone(Cluster *c, const Thread *thread, const Step *step) {
+static inline bool perform_alone(Cluster *c, Thread *thread, const Step *step) {
     Bits *slots = thread->slots;
     switch ((OpKind)step->kind) {
     case OP_READ: perform_read(c, thread, step); break;
@@ -96,13 +100,13 @@ static inline bool perform_alone(Cluster *c, const Thread *thread, const Step *s
         if (!slots[step->a])
             run_fault(c->run, step->op);
         break;
-    default: assert(op_has(step->op, COLLECTIVE)); return false;
+    default: return !op_has(step->op, COLLECTIVE) && async_perform(c, thread, step);
     }
     return true;
 }
 
 void thread_run(Cluster *c, Thread *thread) {
-    c->run->order.now = (Moment)c->clock << THREAD_BITS | (Moment)thread->index;
+    c->run->order.now = moment_of(c->clock, thread->index);
     c->running = thread;
     const Step *step = thread->step;
     while (!c->run->stopped) {

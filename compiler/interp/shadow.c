@@ -116,6 +116,14 @@ void shadow_count_transfer(Run *run, Array *array, int64_t offset, Plane plane, 
         array->shadow.planes[plane][offset - array->lowest].moment--;
 }
 
+const Step *shadow_last_write(Run *run, Array *array, int64_t offset, Moment *moment) {
+    Record write = recall(&(Visit){.array = array, .offset = offset}, PLANE_WRITE);
+    *moment = write.moment;
+    bool known =
+        write.moment >= array->shadow.born && write.step < (uint64_t)min_i64(run->program->steps.count, UNKNOWN_STEP);
+    return known ? &run->program->steps.items[write.step] : NULL;
+}
+
 void shadow_release(Shadow *shadow) {
     for (int plane = 0; plane < NUM_PLANES; plane++) {
         pages_destroy(shadow->planes[plane], shadow->length, sizeof(Record));

@@ -38,4 +38,6 @@ typedef struct {
 void shadow_touch(Run *run, Array *array, int64_t offset, Touch touch, const Step *step);
 /* Counts one transfer more (+1) or fewer (-1) that is still to read the element, or to write it. */
 void shadow_count_transfer(Run *run, Array *array, int64_t offset, Plane plane, const Step *dma, int change);
+/* The step that last wrote the element, and when. NULL if none is known. */
+const Step *shadow_last_write(Run *run, Array *array, int64_t offset, Moment *moment);
 void shadow_release(Shadow *shadow);

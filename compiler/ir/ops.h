@@ -26,7 +26,7 @@ typedef enum {
     THREAD_ONLY = 1 << 13,    // Inside a launch.
     BEFORE_THREADS = 1 << 14, // Gone in thread IR.
     ASYNC = 1 << 15,          // Starts, orders or completes work in flight, so it may read and write any array.
-    ASYNC_OP = ASYNC | READS | WRITES | PINNED | THREAD_ONLY, // For ops.def, not for asking.
+    ASYNC_OP = ASYNC | WRITES | PINNED | THREAD_ONLY, // For ops.def, not for asking.
 } OpFlag;
 
 /* What the verifier asks of the types. Up to RULE_FLOAT, the operands and the result all have one type. */

@@ -75,7 +75,7 @@ static void need_sources(Liveness *l, const Value *value) {
 }
 
 static bool has_effect(const Op *op) {
-    if (op_has(op, WRITES))
+    if (op_has(op, WRITES) && !op_has(op, PINNED))
         return op->kind == OP_DMA || op->kind == OP_WAIT || !value_def(access_array(op), OP_SCRATCH);
     return op->kind != OP_YIELD && op_has(op, PINNED);
 }

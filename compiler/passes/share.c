@@ -33,7 +33,7 @@ typedef struct {
 static void note_own_effect(Sharing *s, const Op *op) {
     if (op->kind == OP_BARRIER)
         s->met = ++s->clock;
-    else if (op->kind == OP_WAIT)
+    else if (op->kind == OP_WAIT || op_has(op, ASYNC))
         s->waited = ++s->clock;
     else if (op_has(op, WRITES))
         s->written[(op->kind == OP_DMA ? transfer_of(op).to.array : access_array(op))->id] = ++s->clock;
