@@ -1,5 +1,5 @@
 /* Merging values across a team: lanes by shuffles, warps through shared memory, and a cluster's blocks by writing into
- * each other's. It takes one barrier, because every thread then merges all the warps' results for itself. */
+ * each other's. It takes one wait, because every thread then merges all the warps' results for itself. */
 #include "codegen/lower/lower.h"
 
 #include "support/numbers.h"
@@ -64,28 +64,59 @@ static Value *entry_of(Lowering *l, const TeamShape *shape, Value *warp) {
     return build_binary(&l->b, OP_ADD, row, team_number(l, shape));
 }
 
-/* Gives each register a buffer, and puts each warp's value in it: in every block of a cluster, a lane to a block. */
-static ValueList publish(Lowering *l, const TeamShape *shape, const ValueList *values) {
-    Value *lane = thread_place(l, shape->lanes);
+static Value *declare_buffer(Lowering *l, const TeamShape *shape, Type type) {
+    return declare_array(l, type, SPACE_SHARED, (int64_t)shape->warps.spread * shape->teams, "partials");
+}
+
+/* Gives each register a buffer, puts each warp's value in it, and waits for the other warps'. */
+static ValueList publish_in_block(Lowering *l, const TeamShape *shape, const ValueList *values) {
     Value *entry = entry_of(l, shape, thread_place(l, shape->warps));
-    Value *writes = build_binary_int(&l->b, OP_LT, lane, l->cluster);
-    emit_barrier(l, SCOPE_CLUSTER, PHASE_WAIT);
+    Value *writes = build_binary_int(&l->b, OP_EQ, thread_place(l, shape->lanes), 0);
     ValueList buffers = {0};
     VEC_FOR(value, values) {
-        Value *buffer =
-            declare_array(l, (*value)->type, SPACE_SHARED, (int64_t)shape->warps.spread * shape->teams, "partials");
+        Value *buffer = declare_buffer(l, shape, (*value)->type);
         VEC_PUSH(l->arena, &buffers, buffer);
-        bool sends = l->cluster > 1;
-        build_op(&l->b, sends ? OP_SEND : OP_WRITE, (Value *[]){buffer, writes, entry, *value, lane}, 4 + sends);
+        build_op(&l->b, OP_WRITE, (Value *[]){buffer, writes, entry, *value}, 4);
     }
+    emit_barrier(l, SCOPE_BLOCK, PHASE_BOTH);
+    return buffers;
+}
+
+/* An mbarrier that completes once these bytes have come. It is set up before the block tells the others it has started. */
+static Value *expect_bytes(Lowering *l, int64_t bytes) {
+    Value *arrived = declare_array(l, TYPE_U64, SPACE_SHARED, 1, "arrived");
+    Builder b = builder_before(l->opening);
+    Value *is_first = build_binary_int(&b, OP_EQ, build_value(&b, OP_THREAD_ID, TYPE_I32, NULL, 0), 0);
+    build_op(&b, OP_MBARRIER_INIT, (Value *[]){arrived, is_first, const_i32(b.fn, 0), const_i32(b.fn, 1)}, 4);
+    build_op(&b, OP_MBARRIER_ARRIVE, (Value *[]){arrived, is_first, const_i32(b.fn, 0), const_i32(b.fn, bytes)}, 4);
+    return arrived;
+}
+
+/* The same in every block of a cluster, a lane to a block. Each block counts the bytes that it receives: a cluster's
+ * barrier would also wait for the threads' accesses of device memory. It serves once, so it stands in no loop. */
+static ValueList publish_in_cluster(Lowering *l, const TeamShape *shape, const ValueList *values) {
+    Value *entry = entry_of(l, shape, thread_place(l, shape->warps)), *lane = thread_place(l, shape->lanes);
+    Value *sends = build_binary_int(&l->b, OP_LT, lane, l->cluster), *zero = const_i32(l->b.fn, 0);
+    ValueList buffers = {0};
+    int64_t bytes = 0;
+    VEC_FOR(value, values) {
+        Type type = (*value)->type == TYPE_BOOL ? TYPE_I32 : type_widened((*value)->type);
+        VEC_PUSH(l->arena, &buffers, declare_buffer(l, shape, type));
+        bytes += (int64_t)shape->warps.spread * type_bytes(type);
+    }
+    Value *arrived = expect_bytes(l, bytes);
+    emit_barrier(l, SCOPE_CLUSTER, PHASE_WAIT);
+    for (int i = 0; i < values->count; i++) {
+        Value *word = build_cast(&l->b, buffers.items[i]->type, values->items[i]);
+        build_op(&l->b, OP_SEND_ASYNC, (Value *[]){buffers.items[i], sends, entry, word, lane, arrived, zero}, 7);
+    }
+    build_op(&l->b, OP_MBARRIER_WAIT, (Value *[]){arrived, const_bool(l->b.fn, true), zero, zero}, 4);
     return buffers;
 }
 
 static TileList merge_warps(Lowering *l, const TeamShape *shape, TileList state, Merge *merge, const void *context) {
-    Scope scope = team_scope(l->team, l->target->lanes, l->threads);
     ValueList values = tiles_flatten(l, NULL, &state);
-    ValueList buffers = publish(l, shape, &values);
-    emit_barrier(l, scope, PHASE_BOTH);
+    ValueList buffers = (l->cluster > 1 ? publish_in_cluster : publish_in_block)(l, shape, &values);
 
     Layout readers = shape->lanes;
     readers.spread = (int)min_i64(readers.spread, shape->warps.spread);
@@ -96,12 +127,13 @@ static TileList merge_warps(Lowering *l, const TeamShape *shape, TileList state,
         Value *entry = build_binary_int(&l->b, OP_ADD, first, (int64_t)k * readers.spread * shape->teams);
         for (int i = 0; i < values.count; i++) {
             Value *operands[] = {buffers.items[i], const_bool(l->b.fn, true), entry};
-            values.items[i] = build_value(&l->b, OP_READ, buffers.items[i]->type, operands, COUNT_OF(operands));
+            Value *word = build_value(&l->b, OP_READ, buffers.items[i]->type, operands, COUNT_OF(operands));
+            values.items[i] = build_cast(&l->b, values.items[i]->type, word);
         }
         states[k] = tiles_refill(l, &state, values.items);
     }
     if (l->serial_loops)
-        emit_barrier(l, scope, PHASE_BOTH); // The next round writes the same buffers.
+        emit_barrier(l, SCOPE_BLOCK, PHASE_BOTH); // The next round writes the same buffers.
     return merge(l, states, count, layout_thread_bits(readers), context);
 }
 

@@ -44,6 +44,7 @@ typedef struct {
     int threads, cluster;
     Layout team;
     bool polls_faults;
+    Op *opening; // The barrier by which a block tells its cluster that it has started.
     bool awaits_cluster;              // The other blocks are not yet known to have started.
     Value *axis_tiles[MAX_DEPTH + 1]; // This block's place on each axis of the launch.
     bool may_be_empty[MAX_DEPTH + 1]; // An axis that gets one block even if it has no index.

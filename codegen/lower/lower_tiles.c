@@ -62,6 +62,7 @@ static void number_thread(Lowering *l) {
     Value *rank = build_value(b, OP_CLUSTER_RANK, TYPE_I32, NULL, 0);
     l->thread = build_binary(b, OP_ADD, l->thread, build_binary_int(b, OP_MUL, rank, l->threads));
     emit_barrier(l, SCOPE_CLUSTER, PHASE_ARRIVE);
+    l->opening = l->launch->last;
 }
 
 static void lower_launch(Lowering *l, Op *grid) {

@@ -45,6 +45,8 @@ static const Op *team_of(const Survey *s, const Op *op) {
     return NULL;
 }
 
+static bool is_team(const Survey *s, const Op *op) { return team_of(s, op) == op; }
+
 static bool is_row_load(const Survey *s, const Traffic *access) {
     const Op *team = team_of(s, access->op);
     return access->op->kind == OP_LOAD && team && loops_share_range(team, s->main) && is_plain(s, team) &&
@@ -232,14 +234,14 @@ static void add_rows_as_written(Rows *rows) {
     add_rows(rows, shape, variants_always(rows->variants));
 }
 
-/* A cluster's opening handshake must be met by all its threads, outside any branch or loop. */
+/* A cluster's merges and barriers must stand outside any branch or loop. */
 static bool suits_cluster(const Survey *s) {
     const Op *last = s->axes.items[s->axes.count - 1];
     VEC_FOR(team, &s->teams)
         if (op_parent(*team) != last)
             return false;
     FOR_OPS(op, loop_body(last))
-        if (op->regions.count && !loop_is_parallel(op) && (op_holds(op, WRITES | LOOP) || op_holds_kind(op, OP_WHILE)))
+        if (op->regions.count && !is_team(s, op) && (op_holds(op, WRITES) || op_holds_kind(op, OP_WHILE)))
             return false;
     return s->axes.count == 1 && !s->team_scratch_bytes && !survey_has_irregular_axis(s);
 }
