@@ -1,5 +1,6 @@
 #include "cli/commands.h"
 #include "cli/generate.h"
+#include "cli/interface.h"
 #include "cli/library.h"
 
 #include <string.h>
@@ -20,12 +21,25 @@ static bool add_targets(Generated *generated, const Pipeline *optimised) {
     return true;
 }
 
+static bool keep_function(Job *job, const char *symbol) {
+    FunctionList kept = {0};
+    StringList symbols = {0};
+    VEC_FOR(fn, &job->functions) {
+        words_add(job->arena, &symbols, function_symbol(*fn));
+        if (strcmp(function_symbol(*fn), symbol) == 0)
+            VEC_PUSH(job->arena, &kept, *fn);
+    }
+    job->functions = kept;
+    return kept.count || job_fail(job, "'%s' makes no function '%s'%s", job->options.file, symbol,
+                                  words_hint(job->arena, &symbols, symbol));
+}
+
 static bool build(Job *job) {
     const char *output = job->options.output ? job->options.output : "", *name = basename(output);
     if (strcmp(name, ".") == 0 || strcmp(name, "..") == 0)
         name += strlen(name);
     const char *folder = name > output ? arena_strndup(job->arena, output, (size_t)(name - output)) : ".";
-    if (!job_load(job))
+    if (!job_load(job) || (job->options.function && !keep_function(job, job->options.function)))
         return false;
     Generated generated = generated_start(job, *name ? name : job_file_stem(job));
     Pipeline pipeline = pipeline_start(job, job->functions);
@@ -37,6 +51,10 @@ static bool build(Job *job) {
     StringList inputs = generated_write(&generated, &outputs);
     if (job->options.shared)
         library_link(job, &inputs, &outputs, arena_printf(job->arena, "lib%s.so", generated.file.name));
+    if (job->options.depfile && !outputs.failed) {
+        const char *source = arena_printf(job->arena, "%.*s%s.c", (int)(name - output), output, generated.file.name);
+        outputs.failed = !interface_write_depfile(job, job->options.depfile, source);
+    }
     return outputs_commit(&outputs);
 }
 

@@ -1,6 +1,7 @@
 #include "cli/commands.h"
 #include "cli/device.h"
 #include "cli/generate.h"
+#include "cli/interface.h"
 
 static bool emit_ast(Job *job, Text *out) {
     if (ends_with(job->options.file, ".kir"))
@@ -25,6 +26,10 @@ static bool emit_code(Job *job, const Pipeline *lowered, Text *out) {
 static bool emit_compiled(Job *job, Text *out) {
     if (!job_load(job))
         return false;
+    if (job->options.emit == EMIT_INTERFACE) {
+        interface_print(out, job);
+        return true;
+    }
     Pipeline pipeline = pipeline_start(job, job->functions);
     pipeline.dump = out;
     if (!pipeline_complete(&pipeline, device_chosen_target(job)))

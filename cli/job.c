@@ -55,6 +55,7 @@ static bool load_ir(Job *job, const Source *source) {
     const FrontOptions *front = &job->options.front;
     if (front->defines.count || front->sets.count)
         return job_fail(job, "'-D' and '--set' apply to Kiln source, and '%s' is IR text", source->path);
+    VEC_PUSH(job->arena, &job->files_read, source);
     if (!ir_read_module(job->module, source))
         return false;
     StringList names = kernel_names(job);
@@ -65,6 +66,7 @@ static bool load_ir(Job *job, const Source *source) {
 }
 
 static bool load_source(Job *job, const Source *source) {
+    job->options.front.files_read = &job->files_read;
     if (!front_compile(job->module, source, &job->options.front))
         return false;
     return ir_verify_module(job->module) ||

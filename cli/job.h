@@ -13,6 +13,7 @@ struct Job {
     Diagnostics *diags;
     Module *module;
     FunctionList functions; // As the file has them. Passes work on copies.
+    SourceList files_read;  // The file, and what it imports.
     Gpu *gpu;               // NULL until one is looked for.
 };
 

@@ -68,7 +68,7 @@ static void take_cpu(Parser *parser, const char *value) {
 }
 
 static void take_as(Parser *parser, const char *value) {
-    int kind = refuse_metal(parser, value) ? -1 : choose_among(parser, "ast ir llvm ptx", value);
+    int kind = refuse_metal(parser, value) ? -1 : choose_among(parser, "ast interface ir llvm ptx", value);
     parser->options->emit = kind < 0 ? EMIT_IR : (EmitKind)kind;
 }
 
@@ -150,9 +150,11 @@ static const Option table[] = {
     {"-o", "DIR/NAME", COMMAND_BUILD, "where the files go (default: the source's name, in this folder)", FIELD(output)},
     {"--shared", NULL, COMMAND_BUILD, "also link DIR/libNAME.so, with the runtime inside", FIELD(shared)},
     {"--prefix", "P", COMMAND_BUILD, "what each C function's name starts with (default: launch_)", take_prefix, 0},
+    {"--function", "F", COMMAND_BUILD, "only this C function, named without the prefix", FIELD(function)},
+    {"--depfile", "FILE", COMMAND_BUILD, "also write a Make rule that lists the files read", FIELD(depfile)},
     {"--save", "DIR", COMMAND_RUN, "write each output as DIR/NAME.npy, rather than print it", FIELD(save)},
     {"--stats", NULL, COMMAND_RUN, "end with a line of JSON that counts the simulator's work", FIELD(stats)},
-    {"--as", "FORM", COMMAND_EMIT, "ast, ir (the default), llvm or ptx", take_as, 0},
+    {"--as", "FORM", COMMAND_EMIT, "ast, interface, ir (the default), llvm or ptx", take_as, 0},
     {"--after", "PASS", COMMAND_EMIT, "the IR after that pass's first run; also 'front' and 'all'", take_after, 0},
     {"--passes", "A,B", COMMAND_OPT, "the passes to run, in order", take_passes, 0},
     {"--kernel", "K", COMMANDS_ALL, "only this kernel", FIELD(front.kernel)},

@@ -29,7 +29,7 @@ typedef struct {
 
 /* What `--target` names: the things that can run a kernel. */
 typedef enum { ENGINE_CUDA, ENGINE_CPU, ENGINE_INTERP, ENGINE_SIM, NUM_ENGINES } Engine;
-typedef enum { EMIT_AST, EMIT_IR, EMIT_LLVM, EMIT_PTX } EmitKind;
+typedef enum { EMIT_AST, EMIT_INTERFACE, EMIT_IR, EMIT_LLVM, EMIT_PTX } EmitKind;
 
 typedef struct {
     const Command *command;
@@ -41,7 +41,7 @@ typedef struct {
     const Target *arch; // NULL for the command's default.
     CpuModel cpu;
     EmitKind emit;
-    const char *after, *output, *prefix, *save;
+    const char *after, *depfile, *function, *output, *prefix, *save;
     bool no_optional_passes, unchecked, strict, shared, stats, help;
 } Options;
 

@@ -30,7 +30,7 @@ static kiln_status primary_context(kiln_stream *stream, int index, void **handle
         return status;
     if (count == 0)
         return kiln_fail(stream, KILN_UNAVAILABLE, "the CUDA driver found no GPU");
-    if (index >= count)
+    if (index < 0 || index >= count)
         return kiln_fail(stream, KILN_REFUSED, "there is no GPU %d: the CUDA driver found %d", index, count);
     Gpu gpu;
     status = kiln_cuda_check(stream, kiln_cuda.device_get(&device, index), "find the GPU");
@@ -75,12 +75,24 @@ static kiln_status attach(kiln_stream *stream, void *context_handle, bool borrow
     return KILN_OK;
 }
 
-static kiln_status cuda_open(kiln_stream *stream, int index) {
+static kiln_status attach_to_gpu(kiln_stream *stream, int index, bool borrowed) {
     void *context = NULL;
     kiln_status status = kiln_cuda_load_driver(stream);
     if (!status)
         status = primary_context(stream, index, &context);
-    return status ? status : attach(stream, context, false);
+    return status ? status : attach(stream, context, borrowed);
+}
+
+static kiln_status cuda_open(kiln_stream *stream, int index) { return attach_to_gpu(stream, index, false); }
+
+kiln_status kiln_cuda_borrow_on(kiln_stream *stream, int index, void *cuda_stream) {
+    stream->handle = cuda_stream;
+    return attach_to_gpu(stream, index, true);
+}
+
+int kiln_gpu_count(void) {
+    int count = 0;
+    return kiln_cuda_load_driver(NULL) == KILN_OK && kiln_cuda.device_count(&count) == 0 ? count : 0;
 }
 
 kiln_status kiln_cuda_borrow(kiln_stream *stream, void *cuda_stream) {
@@ -119,6 +131,11 @@ static void cuda_close(kiln_stream *stream) {
 static kiln_status cuda_wait(kiln_stream *stream) {
     void *previous = enter(stream);
     return leave(stream, previous, kiln_cuda.wait_for_stream(stream->handle), "finish the stream's work");
+}
+
+kiln_status kiln_cuda_wait_for_context(kiln_stream *stream) {
+    void *previous = enter(stream);
+    return leave(stream, previous, kiln_cuda.wait_for_context(), "finish the GPU's work");
 }
 
 // ---- Memory

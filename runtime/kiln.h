@@ -33,6 +33,10 @@ typedef struct kiln_stream kiln_stream;
 kiln_status kiln_open(kiln_device device, int index, kiln_stream **stream);
 /* Borrows a CUstream or cudaStream_t, which must outlive the result. NULL is the current context's default stream. */
 kiln_status kiln_from_cuda(void *cuda_stream, kiln_stream **stream);
+/* The same, for a stream in the primary context of GPU `index`, whichever context is current. */
+kiln_status kiln_from_cuda_on(int index, void *cuda_stream, kiln_stream **stream);
+/* The GPUs that the CUDA driver finds; 0 without a driver. */
+int kiln_gpu_count(void);
 /* Waits for the stream's work first. Takes NULL. */
 void kiln_close(kiln_stream *stream);
 /* Waits for the stream's work, and reports one of the faults since the last synchronisation. */

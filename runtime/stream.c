@@ -83,6 +83,11 @@ kiln_status kiln_from_cuda(void *cuda_stream, kiln_stream **stream) {
     return status ? status : finish_opening(stream, kiln_cuda_borrow(*stream, cuda_stream));
 }
 
+kiln_status kiln_from_cuda_on(int index, void *cuda_stream, kiln_stream **stream) {
+    kiln_status status = create_stream(stream);
+    return status ? status : finish_opening(stream, kiln_cuda_borrow_on(*stream, index, cuda_stream));
+}
+
 void kiln_close(kiln_stream *stream) {
     if (!stream)
         return;
@@ -94,8 +99,10 @@ kiln_status kiln_sync(kiln_stream *stream) {
     if (!stream)
         return kiln_refuse_null_stream();
     kiln_status status = stream->ops->wait(stream);
-    if (status)
-        return status;
+    return status ? status : kiln_take_fault(stream);
+}
+
+kiln_status kiln_take_fault(kiln_stream *stream) {
     fflush(stdout); // A kernel's `print` is due by now.
     const char *fault = __atomic_exchange_n(&stream->host_fault, NULL, __ATOMIC_RELAXED);
     uint64_t site = __atomic_exchange_n(stream->fault_word, 0, __ATOMIC_RELAXED);

@@ -33,6 +33,11 @@ extern const DeviceOps kiln_cpu_ops, kiln_cuda_ops, kiln_metal_ops;
 
 /* In place of `open`. */
 kiln_status kiln_cuda_borrow(kiln_stream *stream, void *cuda_stream);
+kiln_status kiln_cuda_borrow_on(kiln_stream *stream, int index, void *cuda_stream);
+/* Waits for every stream of this one's context. A borrowed stream may have been destroyed by then. */
+kiln_status kiln_cuda_wait_for_context(kiln_stream *stream);
+/* Reports and forgets one of the faults so far, without waiting for more. */
+kiln_status kiln_take_fault(kiln_stream *stream);
 
 /* Messages are cut to this, which holds the longest path and a sentence. A buffer that never moves lets one thread
  * read a message while another fails, and lets a failed allocation be reported. */

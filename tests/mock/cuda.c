@@ -132,6 +132,8 @@ int cuStreamSynchronize(void *stream) {
     return mock.capturing ? CAPTURE_UNSUPPORTED : 0;
 }
 
+int cuCtxSynchronize(void) { return cuStreamSynchronize(NULL); }
+
 int cuStreamIsCapturing(void *stream, int *capturing) {
     IN_CONTEXT_OF(stream);
     *capturing = mock.capturing;

@@ -196,6 +196,20 @@ START_TEST(a_borrowed_stream_keeps_its_gpu_and_its_owner) {
     kiln_close(other);
 }
 
+START_TEST(each_gpu_has_its_own_default_stream) {
+    ck_assert_int_eq(kiln_gpu_count(), mock->num_devices);
+    kiln_stream *streams[2];
+    for (int gpu = 0; gpu < 2; gpu++)
+        ck_assert_int_eq(kiln_from_cuda_on(gpu, NULL, &streams[gpu]), KILN_OK);
+    for (int gpu = 0; gpu < 2; gpu++) {
+        ck_assert_int_eq(launch(streams[gpu], 1), KILN_OK);
+        ck_assert_int_eq(mock->launched[gpu].device, gpu);
+        kiln_close(streams[gpu]);
+    }
+    ASSERT_FAILS(NULL, kiln_from_cuda_on(-1, NULL, &streams[0]), KILN_REFUSED, "there is no GPU -1");
+    ck_assert_int_eq(mock->streams, 0);
+}
+
 START_TEST(memory_and_timers) {
     fail_in("cuMemPoolCreate", 801);
     kiln_stream *stream = open_stream(KILN_CUDA, 0);
@@ -232,6 +246,7 @@ Suite *test_suite(void) {
     tcase_add_test(tests, a_fault_belongs_to_its_stream_and_is_reported_once);
     tcase_add_test(tests, nothing_spoils_a_capture);
     tcase_add_test(tests, a_borrowed_stream_keeps_its_gpu_and_its_owner);
+    tcase_add_test(tests, each_gpu_has_its_own_default_stream);
     tcase_add_test(tests, memory_and_timers);
     Suite *suite = suite_create("cuda");
     suite_add_tcase(suite, tests);
