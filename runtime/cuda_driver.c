@@ -3,7 +3,7 @@
 #include <dlfcn.h>
 #include <stdio.h>
 
-enum { LEAST_DRIVER_VERSION = 12000 }; // The first to take PTX 8.0.
+enum { LEAST_DRIVER_VERSION = 12010 }; // The first to take PTX 8.1.
 
 CudaDriver kiln_cuda;
 static char problem[512];
@@ -33,8 +33,8 @@ static void load(void) {
     int (*get_version)(int *) = (int (*)(int *))dlsym(library, "cuDriverGetVersion");
     int version = 0;
     if (get_version && get_version(&version) == 0 && version < LEAST_DRIVER_VERSION) {
-        snprintf(problem, sizeof problem, "the CUDA driver is too old: it supports CUDA %d.%d, and Kiln needs %d.0",
-                 version / 1000, version % 1000 / 10, LEAST_DRIVER_VERSION / 1000);
+        snprintf(problem, sizeof problem, "the CUDA driver is too old: it supports CUDA %d.%d, and Kiln needs %d.%d",
+                 version / 1000, version % 1000 / 10, LEAST_DRIVER_VERSION / 1000, LEAST_DRIVER_VERSION % 1000 / 10);
         return;
     }
     const char *missing = find_functions(library);

@@ -40,7 +40,9 @@ static LLVMValueRef shift(Emitter *e, LLVMOpcode opcode, LLVMValueRef x, LLVMVal
     LLVMValueRef fits = ll_compare_int(e, LLVMIntULT, count, width);
     if (opcode == LLVMAShr)
         return ll_binary(e, opcode, x, ll_select(e, fits, count, ll_int_like(x, width - 1)));
-    return ll_select(e, fits, ll_binary(e, opcode, x, count), ll_int_like(x, 0));
+    // Unmasked, NVPTX would drop the test and leave it to PTX's clamping shift, which sees only 32 bits of the count.
+    LLVMValueRef shifted = ll_binary(e, opcode, x, ll_binary_int(e, LLVMAnd, count, width - 1));
+    return ll_select(e, fits, LLVMBuildFreeze(e->builder, shifted, ""), ll_int_like(x, 0));
 }
 
 static LLVMValueRef integer_arithmetic(Emitter *e, OpKind kind, Type type, LLVMValueRef *operands) {

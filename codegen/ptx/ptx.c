@@ -15,7 +15,7 @@ enum {
 
 /* Each has the oldest PTX version with all that is emitted for it, so that old drivers take it. */
 static const MachineName machines[] = {
-    {"nvptx64-nvidia-cuda", "sm_90a", "+ptx80"},
+    {"nvptx64-nvidia-cuda", "sm_90a", "+ptx81"},
     {"nvptx64-nvidia-cuda", "sm_80", "+ptx74"},
 };
 
