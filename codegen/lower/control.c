@@ -159,6 +159,8 @@ static void lower_serial_loop(Lowering *l, const Op *op) {
 }
 
 static void lower_elementwise(Lowering *l, const Op *op) {
+    if (lower_reused_exp(l, op))
+        return;
     Tile operands[3] = {0};
     for (int i = 0; i < op->operands.count; i++)
         operands[i] = operand_tile(l, op, i);

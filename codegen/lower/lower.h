@@ -44,7 +44,7 @@ typedef struct {
     int threads, cluster;
     Layout team;
     bool polls_faults;
-    Op *opening; // The barrier by which a block tells its cluster that it has started.
+    Op *opening;                      // The barrier by which a block tells its cluster that it has started.
     bool awaits_cluster;              // The other blocks are not yet known to have started.
     Value *axis_tiles[MAX_DEPTH + 1]; // This block's place on each axis of the launch.
     bool may_be_empty[MAX_DEPTH + 1]; // An axis that gets one block even if it has no index.
@@ -119,6 +119,11 @@ void lower_atomic(Lowering *l, const Op *op);
 
 void lower_reduce(Lowering *l, const Op *op);
 void lower_accumulator(Lowering *l, const Op *op);
+
+// ---- reuse_exp.c
+
+/* False, having done nothing, for an op that is not such an exponential or its quotient. */
+bool lower_reused_exp(Lowering *l, const Op *op);
 
 // ---- exchange.c
 
