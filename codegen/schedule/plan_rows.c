@@ -157,7 +157,8 @@ static RowShape at_once(const Rows *rows, int64_t vectors) {
     shape.row.steps = 1;
     if (rows->flavour == FLAVOUR_WHOLE && rows->least_spread < target->lanes && rows->s->num_ops <= LIGHT_OPS / 2)
         shape.point_repeat = (int)max_i64(rows->repeat / shape.row.repeat, 1);
-    if (vectors > (int64_t)target->max_threads * rows->repeat && rows->most_spread > target->max_threads)
+    // Several small blocks on a processor overlap their loads with each other's stores, where one large one cannot.
+    if (spread > KEPT_THREADS && rows->most_spread > target->max_threads)
         shape.threads = (int)max_i64(spread / target->max_cluster, STREAM_THREADS);
     return shape;
 }

@@ -52,7 +52,7 @@ static void inline_axes(Builder *b, const OpList *axes, Value *const *extents, V
 
 Op *spill_scratch(const Survey *s) {
     Builder host = builder_before(s->grid);
-    Value *zero = const_i64(host.fn, 0), *extents[MAX_RANK], *points = const_i64(host.fn, 1);
+    Value *zero = const_i64(host.fn, 0), *extents[MAX_RANK] = {0}, *points = const_i64(host.fn, 1);
     for (int i = 0; i < s->axes.count; i++) {
         extents[i] = build_extent(&host, s->axes.items[i]);
         points = build_binary(&host, OP_MUL, points, extents[i]);
