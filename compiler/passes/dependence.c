@@ -25,8 +25,11 @@ static bool mark_late(Dependence *d, Op *op) {
 Dependence dependence_between(Arena *arena, Op *first, Op *second) {
     Dependence d = {first, second, {.arena = arena}};
     add_values(&d.late, &first->results);
-    for (Op *op = first->next; op != second->next; op = op->next)
+    Op *op = first;
+    do {
+        op = op->next;
         mark_late(&d, op);
+    } while (!op_is_within(second, op));
     return d;
 }
 

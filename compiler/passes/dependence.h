@@ -8,6 +8,7 @@ typedef struct {
     Map late; // The values and ops, up to and inside the second, that need a result of the first.
 } Dependence;
 
+/* `second` may also lie inside a later op of the region, but not for dependence_find_inputs. */
 Dependence dependence_between(Arena *arena, Op *first, Op *second);
 static inline bool value_is_late(const Dependence *d, const Value *value) { return map_get(&d->late, value) != NULL; }
 static inline bool op_is_late(const Dependence *d, const Op *op) { return map_get(&d->late, op) != NULL; }

@@ -9,9 +9,15 @@
  *
  * A reduction joins an earlier one in its region if no write between them touches what it reads, and if each of its
  * accumulators either needs no result of that one or is a sum that late_sum.h can rewrite. It fuses wherever that is
- * legal: whether a row stays on chip is the scheduler's choice. Invariant values must have been hoisted. */
+ * legal: whether a row stays on chip is the scheduler's choice. Invariant values must have been hoisted.
+ *
+ * A `relaxed` sum may first be split by linear_sum.h. A reduction that stands before a small `each` moves into it, if
+ * it can join all the sums there and they need it or repeat its work. That is flash attention: the schedule computes
+ * what does not depend on the point only once. */
 #include "compiler/ir/memory.h"
 #include "compiler/passes/late_sum.h"
+#include "compiler/passes/linear_sum.h"
+#include "compiler/passes/move_into_each.h"
 #include "compiler/passes/passes.h"
 #include "compiler/passes/regions.h"
 
@@ -72,9 +78,9 @@ static bool has_late_check(const Dependence *d) {
     return false;
 }
 
-/* NULL if the two can fuse, or else the reason. */
-static const char *plan_fusion(Arena *arena, Op *first, Op *second, Fusion *fusion) {
-    if (loop_lo(first) != loop_lo(second) || loop_hi(first) != loop_hi(second))
+/* NULL if the accumulators of the two can share a loop, or else the reason. */
+static const char *plan_sums(Arena *arena, Op *first, Op *second, Fusion *fusion) {
+    if (!same_range(first, second))
         return "their ranges differ";
     if (first->results.count + second->results.count > MAX_RESULTS)
         return "that pass would have too many accumulators";
@@ -89,7 +95,13 @@ static const char *plan_fusion(Arena *arena, Op *first, Op *second, Fusion *fusi
         if (value_is_late(d, partial) && !late_sum_plan(d, partial->op, &fusion->sums[i], &reason))
             return reason;
     }
-    return has_late_check(d) ? reason : dependence_find_inputs(d, &fusion->inputs);
+    return has_late_check(d) ? reason : NULL;
+}
+
+/* NULL if the two can fuse, or else the reason. */
+static const char *plan_fusion(Arena *arena, Op *first, Op *second, Fusion *fusion) {
+    const char *reason = plan_sums(arena, first, second, fusion);
+    return reason ? reason : dependence_find_inputs(&fusion->dependence, &fusion->inputs);
 }
 
 // ---- Fusing
@@ -149,27 +161,113 @@ static Op *previous_candidate(const Op *op) {
     return earlier;
 }
 
-static bool join_earlier(Op *second) {
-    Arena scratch = {0};
-    bool fused = false;
-    Op *first = previous_candidate(second);
-    for (int i = 0; first && i < MAX_CANDIDATES && !fused; i++, first = previous_candidate(first)) {
-        Fusion fusion;
-        fused = !plan_fusion(&scratch, first, second, &fusion);
-        if (fused) {
-            explain_fusion(&scratch, &fusion);
-            fuse(&fusion);
-        }
+static bool join(Arena *arena, Op *first, Op *second) {
+    Fusion fusion;
+    if (plan_fusion(arena, first, second, &fusion))
+        return false;
+    explain_fusion(arena, &fusion);
+    fuse(&fusion);
+    return true;
+}
+
+static bool join_by_linear_rule(Arena *arena, Op *first, Op *second) {
+    LinearSplit split;
+    if (!op_has_attr(second, ATTR_RELAXED) || !linear_split_begin(arena, first, second, &split))
+        return false;
+    Fusion fusion;
+    if (plan_fusion(arena, first, split.reduce, &fusion)) {
+        linear_split_cancel(&split);
+        return false;
     }
-    arena_release(&scratch);
-    return fused;
+    function_remark(op_function(first), second->span,
+                    "%s is linear in %s, so its %d parts join that pass, which then has %d accumulators",
+                    describe(arena, second), describe(arena, first), split.reduce->results.count,
+                    first->results.count + split.reduce->results.count);
+    linear_split_commit(&split);
+    fuse(&fusion);
+    return true;
+}
+
+static bool join_earlier(Arena *arena, Op *second) {
+    Op *first = previous_candidate(second);
+    for (int i = 0; first && i < MAX_CANDIDATES; i++, first = previous_candidate(first))
+        if (join(arena, first, second) || join_by_linear_rule(arena, first, second))
+            return true;
+    return false;
+}
+
+// ---- Across an `each`
+
+static bool holds_reduce(const Op *loop) {
+    FOR_NESTED_OPS(op, loop_body(loop))
+        if (op->kind == OP_REDUCE)
+            return true;
+    return false;
+}
+
+/* Whether `first` would join every sum of its range in the `each`, and to some gain. Else `*reason` may say why not. */
+static bool gains_inside(Arena *arena, Op *first, const Op *each, const char **reason) {
+    bool gains = false;
+    FOR_OPS(second, loop_body(each)) {
+        Fusion fusion;
+        if (!is_candidate(second) || !same_range(first, second))
+            continue;
+        *reason = plan_sums(arena, first, second, &fusion);
+        if (*reason)
+            return false;
+        gains |= holds_reduce(first) && holds_reduce(second);
+        for (int i = 0; i < second->results.count; i++)
+            gains |= fusion.sums[i].exp != NULL;
+    }
+    return gains;
+}
+
+static bool take_earlier_reduction(Arena *arena, Op *each) {
+    Op *first = previous_candidate(each);
+    for (int i = 0; first && i < MAX_CANDIDATES; i++, first = previous_candidate(first)) {
+        const char *reason = NULL;
+        if (gains_inside(arena, first, each, &reason) && !(reason = move_into_each(arena, first, each)))
+            return true;
+        if (reason)
+            function_remark(op_function(each), each->span, "the sums here cannot join the pass that computes %s: %s",
+                            describe(arena, first), reason);
+    }
+    return false;
+}
+
+/* Whether each has a sum over one range with an inner reduction, which they may then have in common. */
+static bool may_share_work(const Op *first, const Op *second) {
+    FOR_OPS(a, loop_body(first))
+        if (is_candidate(a) && holds_reduce(a))
+            FOR_OPS(b, loop_body(second))
+                if (is_candidate(b) && same_range(a, b) && holds_reduce(b))
+                    return true;
+    return false;
+}
+
+static bool take_earlier_each(Op *second) {
+    Op *first = second->prev;
+    while (first && first->kind != OP_EACH)
+        first = first->prev;
+    return first && may_share_work(first, second) && merge_eaches(first, second);
+}
+
+// ---- The pass
+
+static bool fuse_ops_of(Arena *arena, Region *region) {
+    bool changed = false;
+    FOR_OPS_SAFE(op, region)
+        changed |= is_candidate(op) ? join_earlier(arena, op) : op->kind == OP_EACH && take_earlier_each(op);
+    for (Op *op = region->first; op && !changed; op = op->next)
+        changed = is_small_each(op) && take_earlier_reduction(arena, op);
+    return changed;
 }
 
 /* Inner reductions wait for a round in which the outer ones stay as they are, so that equal ones are shared first. */
 static bool fuse_in_region(Region *region) {
-    bool changed = false;
-    FOR_OPS_SAFE(op, region)
-        changed |= is_candidate(op) && join_earlier(op);
+    Arena scratch = {0};
+    bool changed = fuse_ops_of(&scratch, region);
+    arena_release(&scratch);
     if (changed)
         return true;
     FOR_OPS(op, region)

@@ -13,20 +13,6 @@ typedef struct {
     int ops_left;
 } Plan;
 
-static Value *keep_of(const Op *accumulator) { return op_operand(accumulator, 0); }
-
-static Value *term_of(const Op *accumulator) { return op_operand(accumulator, 1); }
-
-static bool is_plain(const Op *op, Monoid monoid) {
-    return op && op->kind == OP_ACCUMULATE && op->operands.count == 2 && op_attr(op, ATTR_MONOID, -1) == monoid;
-}
-
-/* The accumulator that gives this value, if it is the result of a reduce in `region`. */
-static Op *accumulator_of(const Value *value, const Region *region) {
-    const Op *reduce = value_def(value, OP_REDUCE);
-    return reduce && reduce->parent == region ? region_yielded(loop_body(reduce), value->index)->op : NULL;
-}
-
 static bool refuse(Plan *p, const char *reason) {
     *p->reason = reason;
     return false;
@@ -62,7 +48,7 @@ static bool is_maximum_of(Plan *p, const Op *maximum, const Value *x) {
     for (int level = 0; level < p->sum->num_levels; level++) {
         if (level > 0)
             maximum = accumulator_of(term_of(maximum), maximum->parent);
-        if (!is_plain(maximum, MONOID_MAX))
+        if (!is_plain_accumulator(maximum, MONOID_MAX))
             return false;
         Op *sum = p->sum->levels[level];
         match_assume(&match, maximum->parent, sum->parent);
@@ -138,9 +124,10 @@ bool late_sum_plan(const Dependence *d, Op *accumulator, LateSum *sum, const cha
     Op *level = accumulator;
     do {
         const Op *reduce = op_parent(level);
-        if (!is_plain(level, MONOID_ADD) || sum->num_levels == MAX_BINDERS || value_is_late(d, keep_of(level)) ||
-            value_is_late(d, loop_lo(reduce)) || value_is_late(d, loop_hi(reduce)) ||
-            !value_has_one_use(op_result(level, 0)) || (term && !value_has_one_use(term)))
+        if (!is_plain_accumulator(level, MONOID_ADD) || sum->num_levels == MAX_BINDERS ||
+            value_is_late(d, keep_of(level)) || value_is_late(d, loop_lo(reduce)) ||
+            value_is_late(d, loop_hi(reduce)) || !value_has_one_use(op_result(level, 0)) ||
+            (term && !value_has_one_use(term)))
             return false;
         sum->levels[sum->num_levels++] = level;
         term = term_of(level);

@@ -23,3 +23,12 @@ Value *reduce_add_result(Value *partial) {
     op_add_operand(partial->op->parent->last, partial);
     return op_add_result(op_parent(partial->op), partial->type);
 }
+
+bool is_plain_accumulator(const Op *op, Monoid monoid) {
+    return op && op->kind == OP_ACCUMULATE && op->operands.count == 2 && op_attr(op, ATTR_MONOID, -1) == monoid;
+}
+
+Op *accumulator_of(const Value *value, const Region *region) {
+    const Op *reduce = value_def(value, OP_REDUCE);
+    return reduce && reduce->parent == region ? region_yielded(loop_body(reduce), value->index)->op : NULL;
+}

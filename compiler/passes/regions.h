@@ -9,6 +9,7 @@ static inline int first_carry_arg(const Op *loop) { return loop->kind == OP_SCAN
 static inline bool op_carries(const Op *op) { return op->kind == OP_SCAN || op->kind == OP_WHILE; }
 static inline bool op_repeats(const Op *op) { return op_has(op, LOOP) || op->kind == OP_WHILE; }
 static inline Value *region_yielded(const Region *region, int i) { return op_operand(region->last, i); }
+static inline bool same_range(const Op *a, const Op *b) { return loop_lo(a) == loop_lo(b) && loop_hi(a) == loop_hi(b); }
 static inline bool op_is_on_host(const Op *op) { return !op_enclosing(op, OP_GRID) && !op_enclosing(op, OP_LAUNCH); }
 
 /* Whether all it does is to compute its results, for which it may read memory and check. */
@@ -19,3 +20,10 @@ void region_move_ops(Region *region, Op *before);
 bool value_forward(Value *old, Value *with);
 /* Makes the final value of an accumulator a further result of its reduce. */
 Value *reduce_add_result(Value *partial);
+
+static inline Value *keep_of(const Op *accumulator) { return op_operand(accumulator, 0); }
+static inline Value *term_of(const Op *accumulator) { return op_operand(accumulator, 1); }
+/* Whether it is an `accumulate` with this monoid, and no running sum. `op` may be NULL. */
+bool is_plain_accumulator(const Op *op, Monoid monoid);
+/* The accumulator that gives this value, if it is the result of a reduce in `region`. */
+Op *accumulator_of(const Value *value, const Region *region);
