@@ -27,7 +27,6 @@ typedef struct {
     ValueList partials;
     TileList state;
     TileList before; // The state as it was before the current tile.
-    LoopSet axes;    // Of the state.
     int depth;
 } Reduction;
 

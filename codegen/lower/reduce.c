@@ -28,15 +28,20 @@ static Tile identity_of(Lowering *l, const Value *partial) {
 
 /* Makes a sum that was relative to the maximum `from` relative to `to`. */
 static Tile rescale(Lowering *l, Tile sum, Tile from, Tile to) {
-    Tile scaled = tile_new(l, sum.axes);
-    for (int s = 0; s < tile_size(l, sum.axes); s++) {
-        scaled.slots[s] = sum.slots[s];
-        if (from.slots[s] == to.slots[s] || sum.slots[s] == const_int(l->b.fn, sum.slots[s]->type, 0))
+    Type type = sum.slots[0]->type;
+    Tile factors = tile_new(l, to.axes);
+    for (int s = 0; s < tile_size(l, to.axes); s++) {
+        if (from.slots[s] == to.slots[s])
             continue;
         Value *old = build_finite_clamp(&l->b, from.slots[s]);
         Value *drop = build_binary(&l->b, OP_SUB, old, build_finite_clamp(&l->b, to.slots[s]));
-        Value *factor = build_cast(&l->b, sum.slots[s]->type, build_unary(&l->b, OP_EXP, drop));
-        scaled.slots[s] = build_binary(&l->b, OP_MUL, sum.slots[s], factor);
+        factors.slots[s] = build_cast(&l->b, type, build_unary(&l->b, OP_EXP, drop));
+    }
+    factors = tile_expand(l, factors, sum.axes);
+    Tile scaled = tile_new(l, sum.axes);
+    for (int s = 0; s < tile_size(l, sum.axes); s++) {
+        bool stays = !factors.slots[s] || sum.slots[s] == const_int(l->b.fn, type, 0);
+        scaled.slots[s] = stays ? sum.slots[s] : build_binary(&l->b, OP_MUL, sum.slots[s], factors.slots[s]);
     }
     return scaled;
 }
@@ -53,7 +58,7 @@ static void combine_into(Lowering *l, const Reduction *reduction, const Op *op, 
     }
     TileList merged = lower_region(l, merge);
     for (int i = 0; i < count; i++)
-        into[i] = tile_expand(l, merged.items[i], reduction->axes);
+        into[i] = tile_expand(l, merged.items[i], into[i].axes);
     l->active = active;
 }
 
@@ -177,15 +182,22 @@ static bool needs_team_merge(const Op *op) {
     return op != NULL;
 }
 
+/* It has registers only for the loops that its terms vary with. Those of a `combine` share one shape. */
+static void add_accumulator(Lowering *l, Reduction *reduction, const Op *op) {
+    LoopSet axes = 0;
+    VEC_FOR(partial, &op->results)
+        axes |= dependence_of(&l->deps, *partial) & l->active;
+    VEC_FOR(partial, &op->results) {
+        VEC_PUSH(l->arena, &reduction->partials, *partial);
+        VEC_PUSH(l->arena, &reduction->state, tile_expand(l, identity_of(l, *partial), axes));
+    }
+}
+
 void lower_reduce(Lowering *l, const Op *op) {
     Reduction reduction = {.depth = loop_depth(&l->deps, op)}, *outer = l->reduction;
     FOR_OPS(inner, loop_body(op))
-        for (int i = 0; op_has(inner, ACCUMULATES) && i < inner->results.count; i++) {
-            VEC_PUSH(l->arena, &reduction.partials, op_result(inner, i));
-            reduction.axes |= dependence_of(&l->deps, op_result(inner, i)) & l->active;
-        }
-    VEC_FOR(partial, &reduction.partials)
-        VEC_PUSH(l->arena, &reduction.state, tile_expand(l, identity_of(l, *partial), reduction.axes));
+        if (op_has(inner, ACCUMULATES))
+            add_accumulator(l, &reduction, inner);
     reduction.before.items = ARENA_ARRAY(l->arena, Tile, reduction.partials.count);
 
     l->reduction = &reduction;
@@ -196,7 +208,7 @@ void lower_reduce(Lowering *l, const Op *op) {
         reduction.state = team_merge(l, reduction.state, merge_states, &reduction);
     for (int i = 0; i < op->results.count; i++) {
         Tile result = reduction.state.items[entry_of(&reduction, op_operand(loop_body(op)->last, i))];
-        // The accumulators share one shape, but a result may not vary with more than its own terms do.
+        // A result may not vary with more than its own terms do.
         for (int depth = 0; depth < MAX_DEPTH; depth++)
             if (!(dependence_of(&l->deps, op_result(op, i)) >> depth & 1))
                 result = tile_slice(l, result, depth, 0);
