@@ -9,6 +9,7 @@ ROOT = Path(__file__).resolve().parents[1]
 USES = {
     "support": [],
     "runtime": [],
+    "python": ["runtime"],
     "grammar": ["support"],
     "compiler/ir": ["grammar"],
     "compiler/front": ["compiler/ir"],

@@ -21,9 +21,10 @@ set_source_files_properties(library.c PROPERTIES OBJECT_DEPENDS "${runtime_heade
 
 # Kernels that the command loads call its own runtime, so it holds all of that and exports it.
 add_executable(kiln_command main.c)
-set_target_properties(kiln_command PROPERTIES OUTPUT_NAME kiln)
+set_target_properties(kiln_command PROPERTIES OUTPUT_NAME kiln EXPORT_NAME compiler)
+add_executable(Kiln::compiler ALIAS kiln_command)
 target_compile_definitions(kiln_command PRIVATE KILN_VERSION_TEXT="${PROJECT_VERSION}")
 target_link_libraries(kiln_command PRIVATE kiln_cli $<LINK_LIBRARY:WHOLE_ARCHIVE,kiln>)
 target_link_options(kiln_command PRIVATE LINKER:--dynamic-list=${CMAKE_CURRENT_SOURCE_DIR}/exports.list)
 
-install(TARGETS kiln_command RUNTIME DESTINATION bin)
+install(TARGETS kiln_command EXPORT KilnTargets RUNTIME DESTINATION bin)

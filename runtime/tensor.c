@@ -24,6 +24,12 @@ static bool has_type(const Tensor *tensor, kiln_type type) {
            tensor->type_lanes == 1;
 }
 
+void kiln_set_tensor_type(Tensor *tensor, kiln_type type) {
+    tensor->type_code = kiln_types[type].dlpack_code;
+    tensor->type_bits = (uint8_t)(8 * kiln_types[type].bytes);
+    tensor->type_lanes = 1;
+}
+
 static bool check_type(const Tensor *tensor, kiln_type wanted, Phrase *problem) {
     if (has_type(tensor, wanted))
         return true;

@@ -12,5 +12,6 @@ const Tensor *kiln_accept_tensor(const kiln_stream *stream, const kiln_parameter
                                  Phrase *problem);
 /* Writes its address, and then its strides if the parameter takes them. */
 void kiln_tensor_arguments(const Tensor *tensor, const kiln_parameter *parameter, uint64_t *arguments);
+void kiln_set_tensor_type(Tensor *tensor, kiln_type type);
 
 #pragma GCC visibility pop

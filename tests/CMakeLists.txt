@@ -41,3 +41,9 @@ foreach(script ${scripts})
   string(REGEX REPLACE "^test_" "" name ${module})
   add_kiln_test(${name} python ${PYTHON_WITH_NUMPY} -m unittest discover -s ${CMAKE_CURRENT_SOURCE_DIR}/python -p ${module}.py)
 endforeach()
+
+# These build all of Kiln again, so they run only under `ctest -C Slow`.
+add_test(NAME slow/install CONFIGURATIONS Slow
+         COMMAND ${PYTHON_WITH_NUMPY} ${CMAKE_CURRENT_SOURCE_DIR}/python/slow_install.py)
+set_tests_properties(slow/install PROPERTIES LABELS slow TIMEOUT 3600 ENVIRONMENT
+                                             KILN=${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/kiln)

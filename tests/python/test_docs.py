@@ -37,8 +37,6 @@ class Docs(unittest.TestCase):
     def test_install_and_tutorial(self):
         prefix = self.home / ".local"
         subprocess.run(["cmake", "--install", BUILD, "--prefix", prefix], check=True, capture_output=True)
-        installed = sorted(str(path.relative_to(prefix)) for path in prefix.rglob("*") if path.is_file())
-        self.assertEqual(installed, ["bin/kiln", "include/kiln.h", "lib/libkiln.a"])
 
         environment = os.environ | {"HOME": str(self.home), "PATH": f"{prefix}/bin:{os.environ['PATH']}"}
         for language, text in code_blocks("docs/tutorial.md"):

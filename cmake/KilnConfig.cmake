@@ -1,0 +1,13 @@
+# What find_package(Kiln) reads.
+if(CMAKE_VERSION VERSION_LESS 3.20)
+  set(Kiln_FOUND FALSE)
+  set(Kiln_NOT_FOUND_MESSAGE "Kiln needs CMake 3.20 or later.")
+  return()
+endif()
+include(CMakeFindDependencyMacro)
+find_dependency(Threads)
+include(${CMAKE_CURRENT_LIST_DIR}/KilnTargets.cmake)
+cmake_policy(PUSH)
+cmake_policy(VERSION 3.20)
+include(${CMAKE_CURRENT_LIST_DIR}/KilnAddKernels.cmake)
+cmake_policy(POP)

@@ -1,0 +1,60 @@
+"""NumPy's arrays, and what CuPy's share with them."""
+
+import importlib
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from kiln import _native
+from kiln._compiler import CPU
+from kiln._errors import ArgumentError
+from kiln._kernel import Function, Kernel, results
+
+DLPACK_VERSION = (1, 0)
+# Before 2.1, NumPy speaks only the DLPack that has no version, and no read-only arrays.
+_OPTIONS = {"max_version": DLPACK_VERSION} if np.lib.NumpyVersion(np.__version__) >= "2.1.0" else {}
+
+
+def make_dtype(name: str) -> Any:
+    if name != "bfloat16":
+        return np.dtype(name)
+    try:
+        return np.dtype(importlib.import_module("ml_dtypes").bfloat16)
+    except ImportError:
+        raise ArgumentError("NumPy and CuPy have bf16 arrays only with the ml_dtypes package") from None
+
+
+def run(
+    kernel: Kernel,
+    function: Function,
+    values: list[Any],
+    export: Callable[[Any], object],
+    empty: Callable[..., Any],
+    place: tuple[int, int],
+) -> Any:
+    """Allocates what is absent, and calls the function at `place`: a GPU and its stream."""
+    exported = list(values)
+    for position in kernel._arrays:
+        if values[position] is not None:
+            try:
+                exported[position] = export(values[position])
+            except BufferError as error:
+                raise kernel._refuse(position, f"cannot be shared without a copy: {error}") from None
+    for position, shape in _native.missing_shapes(function.descriptor, exported).items():
+        values[position] = empty(shape, function.dtypes[position])
+        exported[position] = export(values[position])
+    _native.call(function.descriptor, exported, *place)
+    return results(values, kernel._outs)
+
+
+def _export(array: Any) -> object:
+    """NumPy does not export bf16, nor before 1.25 bool, so these travel as integers of their size."""
+    if array.dtype.kind in "iuf":
+        return array.__dlpack__(**_OPTIONS)
+    return (array.view(f"u{array.itemsize}").__dlpack__(**_OPTIONS),)
+
+
+def call(kernel: Kernel, values: list[Any], first: Any) -> Any:
+    kernel._check_arrays(values, np.ndarray, "all NumPy, all PyTorch, all JAX or all CuPy arrays")
+    return run(kernel, kernel._function(values, (CPU,), make_dtype), values, _export, np.empty, (CPU, 0))
