@@ -81,7 +81,17 @@ static LLVMValueRef update_by_exchange(Emitter *e, Monoid monoid, Type type, LLV
     return old;
 }
 
+/* For an update that changes nothing: many threads can poll one word without queueing for it. */
+static LLVMValueRef load_atomically(Emitter *e, LLVMValueRef address, LLVMTypeRef type) {
+    LLVMValueRef x = LLVMBuildLoad2(e->builder, type, address, "");
+    LLVMSetOrdering(x, LLVMAtomicOrderingMonotonic);
+    LLVMSetAtomicSyncScopeID(x, atomic_scope(e));
+    return x;
+}
+
 static LLVMValueRef update_atomically(Emitter *e, Monoid monoid, Type type, LLVMValueRef address, LLVMValueRef x) {
+    if (monoid == MONOID_OR && LLVMIsNull(x))
+        return load_atomically(e, address, LLVMTypeOf(x));
     if (monoid == MONOID_MUL || (type_is_float(type) && monoid != MONOID_ADD))
         return update_by_exchange(e, monoid, type, address, x);
     const LLVMAtomicRMWBinOp instructions[] = {

@@ -196,7 +196,7 @@ void lower_op(Lowering *l, Op *op) {
     switch (op->kind) {
     case OP_YIELD: break;
     case OP_IF: lower_if(l, op); break;
-    case OP_SCAN:
+    case OP_SCAN: (layout_tile(loop_layout(op)) > 1 ? lower_prefix_scan : lower_serial_loop)(l, op); break;
     case OP_WHILE: lower_serial_loop(l, op); break;
     case OP_GRID:
     case OP_EACH: lower_tiles(l, op, &(TileList){0}); break;

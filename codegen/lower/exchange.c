@@ -35,13 +35,7 @@ Tile butterfly(Lowering *l, OpKind kind, Tile tile, int lane_bits) {
     return tile;
 }
 
-/* A team seen as `warps` parts of `lanes` threads each. A block holds `teams` of them. */
-typedef struct {
-    Layout lanes, warps;
-    int teams;
-} TeamShape;
-
-static TeamShape team_shape(const Lowering *l) {
+TeamShape team_shape(const Lowering *l) {
     TeamShape shape = {l->team, l->team, (int)max_i64(l->threads / l->team.spread, 1)};
     shape.lanes.spread = (int)clamp_i64(l->target->lanes / l->team.spacing, 1, l->team.spread);
     shape.warps.spread /= shape.lanes.spread;
@@ -58,31 +52,47 @@ static Value *team_number(Lowering *l, const TeamShape *shape) {
     return build_binary(&l->b, OP_OR, low, build_binary_int(&l->b, OP_AND, high, -l->team.spacing));
 }
 
-/* Where the entry of a warp of this team lies in a buffer. */
-static Value *entry_of(Lowering *l, const TeamShape *shape, Value *warp) {
-    Value *row = build_binary_int(&l->b, OP_MUL, warp, shape->teams);
+Value *team_entry(Lowering *l, const TeamShape *shape, Value *n) {
+    Value *row = build_binary_int(&l->b, OP_MUL, n, shape->teams);
     return build_binary(&l->b, OP_ADD, row, team_number(l, shape));
 }
 
-static Value *declare_buffer(Lowering *l, const TeamShape *shape, Type type) {
-    return declare_array(l, type, SPACE_SHARED, (int64_t)shape->warps.spread * shape->teams, "partials");
+ValueList declare_buffers(Lowering *l, const TileList *tiles, int64_t entries, const char *name) {
+    ValueList buffers = tiles_flatten(l, NULL, tiles);
+    VEC_FOR(buffer, &buffers)
+        *buffer = declare_array(l, (*buffer)->type, SPACE_SHARED, entries, name);
+    return buffers;
 }
 
-/* Gives each register a buffer, puts each warp's value in it, and waits for the other warps'. */
-static ValueList publish_in_block(Lowering *l, const TeamShape *shape, const ValueList *values) {
-    Value *entry = entry_of(l, shape, thread_place(l, shape->warps));
-    Value *writes = build_binary_int(&l->b, OP_EQ, thread_place(l, shape->lanes), 0);
-    ValueList buffers = {0};
-    VEC_FOR(value, values) {
-        Value *buffer = declare_buffer(l, shape, (*value)->type);
-        VEC_PUSH(l->arena, &buffers, buffer);
-        build_op(&l->b, OP_WRITE, (Value *[]){buffer, writes, entry, *value}, 4);
+void write_buffers(Lowering *l, const ValueList *buffers, Value *predicate, Value *entry, const TileList *tiles) {
+    ValueList values = tiles_flatten(l, NULL, tiles);
+    for (int i = 0; i < values.count; i++)
+        build_op(&l->b, OP_WRITE, (Value *[]){buffers->items[i], predicate, entry, values.items[i]}, 4);
+}
+
+TileList read_buffers(Lowering *l, const ValueList *buffers, Value *entry, const TileList *shapes) {
+    ValueList values = tiles_flatten(l, NULL, shapes);
+    for (int i = 0; i < values.count; i++) {
+        Value *operands[] = {buffers->items[i], const_bool(l->b.fn, true), entry};
+        Value *word = build_value(&l->b, OP_READ, buffers->items[i]->type, operands, COUNT_OF(operands));
+        values.items[i] = build_cast(&l->b, values.items[i]->type, word);
     }
+    return tiles_refill(l, shapes, values.items);
+}
+
+static int64_t count_entries(const TeamShape *shape) { return (int64_t)shape->warps.spread * shape->teams; }
+
+/* Gives each register a buffer, puts each warp's value in it, and waits for the other warps'. */
+static ValueList publish_in_block(Lowering *l, const TeamShape *shape, const TileList *state) {
+    Value *entry = team_entry(l, shape, thread_place(l, shape->warps));
+    ValueList buffers = declare_buffers(l, state, count_entries(shape), "partials");
+    write_buffers(l, &buffers, build_binary_int(&l->b, OP_EQ, thread_place(l, shape->lanes), 0), entry, state);
     emit_barrier(l, SCOPE_BLOCK, PHASE_BOTH);
     return buffers;
 }
 
-/* An mbarrier that completes once these bytes have come. It is set up before the block tells the others it has started. */
+/* An mbarrier that completes once these bytes have come. It is set up before the block tells the others it has started.
+ */
 static Value *expect_bytes(Lowering *l, int64_t bytes) {
     Value *arrived = declare_array(l, TYPE_U64, SPACE_SHARED, 1, "arrived");
     Builder b = builder_before(l->opening);
@@ -94,20 +104,20 @@ static Value *expect_bytes(Lowering *l, int64_t bytes) {
 
 /* The same in every block of a cluster, a lane to a block. Each block counts the bytes that it receives: a cluster's
  * barrier would also wait for the threads' accesses of device memory. It serves once, so it stands in no loop. */
-static ValueList publish_in_cluster(Lowering *l, const TeamShape *shape, const ValueList *values) {
-    Value *entry = entry_of(l, shape, thread_place(l, shape->warps)), *lane = thread_place(l, shape->lanes);
+static ValueList publish_in_cluster(Lowering *l, const TeamShape *shape, const TileList *state) {
+    Value *entry = team_entry(l, shape, thread_place(l, shape->warps)), *lane = thread_place(l, shape->lanes);
     Value *sends = build_binary_int(&l->b, OP_LT, lane, l->cluster), *zero = const_i32(l->b.fn, 0);
-    ValueList buffers = {0};
+    ValueList values = tiles_flatten(l, NULL, state), buffers = {0};
     int64_t bytes = 0;
-    VEC_FOR(value, values) {
+    VEC_FOR(value, &values) {
         Type type = (*value)->type == TYPE_BOOL ? TYPE_I32 : type_widened((*value)->type);
-        VEC_PUSH(l->arena, &buffers, declare_buffer(l, shape, type));
+        VEC_PUSH(l->arena, &buffers, declare_array(l, type, SPACE_SHARED, count_entries(shape), "partials"));
         bytes += (int64_t)shape->warps.spread * type_bytes(type);
     }
     Value *arrived = expect_bytes(l, bytes);
     emit_barrier(l, SCOPE_CLUSTER, PHASE_WAIT);
-    for (int i = 0; i < values->count; i++) {
-        Value *word = build_cast(&l->b, buffers.items[i]->type, values->items[i]);
+    for (int i = 0; i < values.count; i++) {
+        Value *word = build_cast(&l->b, buffers.items[i]->type, values.items[i]);
         build_op(&l->b, OP_SEND_ASYNC, (Value *[]){buffers.items[i], sends, entry, word, lane, arrived, zero}, 7);
     }
     build_op(&l->b, OP_MBARRIER_WAIT, (Value *[]){arrived, const_bool(l->b.fn, true), zero, zero}, 4);
@@ -115,22 +125,16 @@ static ValueList publish_in_cluster(Lowering *l, const TeamShape *shape, const V
 }
 
 static TileList merge_warps(Lowering *l, const TeamShape *shape, TileList state, Merge *merge, const void *context) {
-    ValueList values = tiles_flatten(l, NULL, &state);
-    ValueList buffers = (l->cluster > 1 ? publish_in_cluster : publish_in_block)(l, shape, &values);
+    ValueList buffers = (l->cluster > 1 ? publish_in_cluster : publish_in_block)(l, shape, &state);
 
     Layout readers = shape->lanes;
     readers.spread = (int)min_i64(readers.spread, shape->warps.spread);
     int count = shape->warps.spread / readers.spread;
-    Value *first = entry_of(l, shape, thread_place(l, readers));
+    Value *first = team_entry(l, shape, thread_place(l, readers));
     TileList *states = ARENA_ARRAY(l->arena, TileList, count);
     for (int k = 0; k < count; k++) {
         Value *entry = build_binary_int(&l->b, OP_ADD, first, (int64_t)k * readers.spread * shape->teams);
-        for (int i = 0; i < values.count; i++) {
-            Value *operands[] = {buffers.items[i], const_bool(l->b.fn, true), entry};
-            Value *word = build_value(&l->b, OP_READ, buffers.items[i]->type, operands, COUNT_OF(operands));
-            values.items[i] = build_cast(&l->b, values.items[i]->type, word);
-        }
-        states[k] = tiles_refill(l, &state, values.items);
+        states[k] = read_buffers(l, &buffers, entry, &state);
     }
     if (l->serial_loops)
         emit_barrier(l, SCOPE_BLOCK, PHASE_BOTH); // The next round writes the same buffers.

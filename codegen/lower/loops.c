@@ -43,10 +43,6 @@ static Range range_of(Lowering *l, const Op *loop) {
     return range;
 }
 
-static int64_t slot_place(Layout layout, int slot) {
-    return (int64_t)(slot / layout.vector) * layout.vector * layout.spread + slot % layout.vector;
-}
-
 typedef enum { TILE_FULL, TILE_MASKED, TILE_MAYBE_EMPTY } Fullness;
 
 /* A vector has one mask, which compares one register with a constant. */
@@ -62,8 +58,8 @@ static void fill_vectors(Lowering *l, const Range *range, Value *base, Fullness 
     Value *start = build_binary(b, OP_ADD, base, build_cast(b, TYPE_I64, first)), *live = const_bool(b->fn, true);
     for (int s = 0; s < layout_slots(layout); s++) {
         if (room && s % layout.vector == 0)
-            live = build_binary(b, OP_LT, const_i32(b->fn, slot_place(layout, s)), room);
-        index.slots[s] = build_binary_int(b, OP_ADD, start, slot_place(layout, s));
+            live = build_binary(b, OP_LT, const_i32(b->fn, layout_place(layout, s)), room);
+        index.slots[s] = build_binary_int(b, OP_ADD, start, layout_place(layout, s));
         mask.slots[s] = live;
     }
 }

@@ -30,6 +30,15 @@ typedef struct {
     int depth;
 } Reduction;
 
+/* The blocks of a `chained` scan. */
+typedef struct {
+    Value *tiles, *tile; // Of each point, and this block's among them.
+    Value *words;        // Workspace: the tickets, then each point's trees of totals.
+    Value *tree_words;
+    int trees;        // A point.
+    Value *next_tree; // Where the first of this point's that is not yet in use starts.
+} Chain;
+
 typedef struct {
     Builder b;
     Arena *arena;
@@ -55,6 +64,7 @@ typedef struct {
     Tile guard;         // The conditions of those `if`s that are masks rather than branches.
     int serial_loops;   // How many of the loops around may run more than once.
     Reduction *reduction;
+    Chain *chain;
 } Lowering;
 
 // ---- tile.c
@@ -124,7 +134,34 @@ void lower_accumulator(Lowering *l, const Op *op);
 /* False, having done nothing, for an op that is not such an exponential or its quotient. */
 bool lower_reused_exp(Lowering *l, const Op *op);
 
+// ---- prefix.c
+
+void lower_prefix_scan(Lowering *l, const Op *scan);
+/* How many tiles cover a range of this extent, wherever it starts. */
+Value *build_scan_tiles(Builder *b, const Op *scan, Value *extent);
+
+// ---- look_back.c
+
+/* On the host: the blocks that a launch of so many points needs. If it has a `chained` scan, this sets up the chain. */
+Value *chain_blocks(Lowering *l, const Op *grid, Value *points);
+/* Finds this block's tile, and returns the number of its point. */
+Value *take_ticket(Lowering *l);
+
 // ---- exchange.c
+
+/* A team seen as `warps` parts of `lanes` threads each. A block holds `teams` of them. */
+typedef struct {
+    Layout lanes, warps;
+    int teams;
+} TeamShape;
+
+TeamShape team_shape(const Lowering *l);
+/* Where this team's n-th entry lies in a buffer. */
+Value *team_entry(Lowering *l, const TeamShape *shape, Value *n);
+/* A shared array for each register of the tiles. */
+ValueList declare_buffers(Lowering *l, const TileList *tiles, int64_t entries, const char *name);
+void write_buffers(Lowering *l, const ValueList *buffers, Value *predicate, Value *entry, const TileList *tiles);
+TileList read_buffers(Lowering *l, const ValueList *buffers, Value *entry, const TileList *shapes);
 
 /* Merges `count` states into one, and that with the states of the lanes that differ in `lane_bits`. */
 typedef TileList Merge(Lowering *l, const TileList *states, int count, int lane_bits, const void *context);

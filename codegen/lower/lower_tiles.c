@@ -44,7 +44,7 @@ static int count_tiles(Lowering *l, const Op *grid, Value **counts) {
 /* The last axis varies fastest. Unsigned division is the cheaper one. */
 static void place_block(Lowering *l, Value *const *counts, int num_axes) {
     Builder *b = &l->b;
-    Value *rest = build_cast(b, TYPE_U64, build_value(b, OP_BLOCK_ID, TYPE_I64, NULL, 0));
+    Value *rest = build_cast(b, TYPE_U64, l->chain ? take_ticket(l) : build_value(b, OP_BLOCK_ID, TYPE_I64, NULL, 0));
     for (int depth = num_axes - 1; depth > 0; depth--) {
         Value *count = build_cast(b, TYPE_U64, counts[depth]), *quotient = build_binary(b, OP_DIV, rest, count);
         Value *tile = build_binary(b, OP_SUB, rest, build_binary(b, OP_MUL, quotient, count));
@@ -70,6 +70,7 @@ static void lower_launch(Lowering *l, Op *grid) {
     int num_axes = count_tiles(l, grid, counts);
     for (int depth = 0; depth < num_axes; depth++)
         blocks = build_binary(&l->b, OP_MUL, blocks, counts[depth]);
+    blocks = chain_blocks(l, grid, blocks);
     Op *launch = build_op(&l->b, OP_LAUNCH, &blocks, 1);
     op_set_text(launch, op_text(grid));
     static const AttrKey kept[] = {ATTR_THREADS, ATTR_CLUSTER, ATTR_RESIDENT};

@@ -32,6 +32,7 @@ static void schedule_grid(Op *grid, const Target *target) {
     if (!fits_teams(&s) && !fits_threads(&s))
         s = survey_grid(spill_scratch(&s), target, &arena);
     Variants variants = variants_start(&s);
+    plan_chained(&variants);
     if (target->lanes == 1) {
         plan_serial(&variants);
     } else if (fits_teams(&s) && (prefers_teams(&s) || !fits_threads(&s))) {

@@ -45,7 +45,7 @@ static bool is_contiguous(const Dependence *deps, const Op *access, const Op *lo
 
 Op *contiguous_loop(const Dependence *deps, const Op *access) {
     for (const Op *inner = access; inner != deps->root; inner = op_parent(inner))
-        if (loop_is_parallel(op_parent(inner)) && is_contiguous(deps, access, op_parent(inner)))
+        if (loop_takes_layout(op_parent(inner)) && is_contiguous(deps, access, op_parent(inner)))
             return op_parent(inner);
     return NULL;
 }

@@ -27,17 +27,26 @@ typedef struct {
     int edge;           // Only while a tile is being lowered.
 } Layout;
 
+/* The most that a `chained` scan may have. */
+enum { MAX_CHAINED_TILES = 1 << 20 };
+
 /* One index at a time, on every thread. */
 #define SERIAL_LAYOUT ((Layout){.vector = 1, .spread = 1, .spacing = 1, .repeat = 1})
 
 static inline int layout_slots(Layout layout) { return layout.vector * layout.repeat + layout.edge; }
 static inline int64_t layout_tile(Layout layout) { return (int64_t)layout.vector * layout.repeat * layout.spread; }
+/* How far a slot's index lies from that of its thread's first. */
+static inline int64_t layout_place(Layout layout, int slot) {
+    return (int64_t)(slot / layout.vector) * layout.vector * layout.spread + slot % layout.vector;
+}
 static inline int layout_thread_bits(Layout layout) { return (layout.spread - 1) * layout.spacing; }
 
 Layout loop_layout(const Op *loop);
 void loop_set_layout(Op *loop, Layout layout);
 /* Whether its indices may run in any order. */
 static inline bool loop_is_parallel(const Op *op) { return op_has(op, LOOP) && op->kind != OP_SCAN; }
+/* Whether its indices may run side by side. */
+static inline bool loop_takes_layout(const Op *op) { return loop_is_parallel(op) || op_has_attr(op, ATTR_ASSOCIATIVE); }
 /* Whether it is an inner loop that spreads over the team. */
 static inline bool loop_is_team(const Op *op) {
     return op_has(op, LOOP) && op->kind != OP_GRID && op_attr(op, ATTR_SPREAD, 1) > 1;

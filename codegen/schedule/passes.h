@@ -5,6 +5,7 @@
 #include "compiler/ir/ir.h"
 
 bool pass_expand_dma(Function *fn);
+bool pass_parallel_scans(Function *fn, const Target *target);
 bool pass_choose_variants(Function *fn, const Target *target);
 bool pass_place_barriers(Function *fn, const Target *target);
 /* In codegen/lower/. */

@@ -26,6 +26,8 @@ static bool on_same_thread(const Op *a, const Op *b) {
     const Op *first = team_loop_of(a), *second = team_loop_of(b);
     if (!first || !second)
         return !first && !second && op_has(a, WRITES) && op_has(b, WRITES);
+    if (first->kind == OP_SCAN || second->kind == OP_SCAN)
+        return false; // A scan deals out its range's ends in its own way.
     Layout x = loop_layout(first), y = loop_layout(second);
     bool same_range = loop_lo(first) == loop_lo(second) && loop_hi(first) == loop_hi(second) &&
                       !value_is_inside(loop_lo(first), op_enclosing(a, OP_GRID)) &&

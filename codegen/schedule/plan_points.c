@@ -194,7 +194,9 @@ static void add_columns(Variants *variants, Flavour flavour, Value *condition) {
     VEC_FOR(loop, &s->teams) {
         bool is_plain = !loop_is_irregular(s, *loop) && !loop_holds_loops(*loop) && s->num_ops <= LIGHT_OPS;
         team.repeat = is_plain ? SCALAR_REPEAT : 1;
-        loop_set_layout(*loop, team);
+        // A scan's threads exchange totals once for each repeat, so each takes its steps as one run.
+        Layout run = {.vector = team.repeat, .spread = team.spread, .spacing = team.spacing, .repeat = 1};
+        loop_set_layout(*loop, (*loop)->kind == OP_SCAN ? run : team);
     }
     text_printf(&variant.description, "%d points to a block, along '%s'; %d threads share each loop over '%s'",
                 (int)layout_tile(layout), loop_name(lanes), team.spread, loop_name(s->main));

@@ -239,7 +239,7 @@ static void add_rows_as_written(Rows *rows) {
 static bool suits_cluster(const Survey *s) {
     const Op *last = s->axes.items[s->axes.count - 1];
     VEC_FOR(team, &s->teams)
-        if (op_parent(*team) != last)
+        if (op_parent(*team) != last || (*team)->kind == OP_SCAN)
             return false;
     FOR_OPS(op, loop_body(last))
         if (op->regions.count && !is_team(s, op) && (op_holds(op, WRITES) || op_holds_kind(op, OP_WHILE)))

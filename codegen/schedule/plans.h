@@ -12,6 +12,8 @@ void plan_points(Variants *variants);
 /* The lanes take neighbouring points and the warps share their inner loops, where there are too few points to fill the
  * device. */
 void plan_columns(Variants *variants);
+/* A block takes each tile of a point's one associative scan, where the points are few and the scan is long. */
+void plan_chained(Variants *variants);
 /* A device whose blocks are single threads. Completes the chain. */
 void plan_serial(Variants *variants);
 

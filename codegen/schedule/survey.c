@@ -157,7 +157,7 @@ static double choose_teams(Survey *s, const Region *region) {
         double inner = 0;
         VEC_FOR(body, &op->regions)
             inner += choose_teams(s, *body);
-        bool eligible = loop_is_parallel(op) && !is_axis(s, op) && !loop_is_small(op);
+        bool eligible = loop_takes_layout(op) && !is_axis(s, op) && !loop_is_small(op);
         bool too_short = eligible && loop_constant_extent(op) >= 0 && loop_constant_extent(op) <= SMALL_LOOP;
         if (eligible && !too_short && survey_weight_along(s, op) >= inner) {
             s->teams.count = before;

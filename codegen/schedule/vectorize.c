@@ -133,7 +133,7 @@ static void vectorize_loop(Vectorizer *v, Op *loop) {
     Layout layout = loop_layout(loop);
     DemandList *demands = v->variant->flavour == FLAVOUR_WHOLE ? &v->demands : NULL;
     // A thread's own loop has no threads to keep in step, so its ends need not decide the variant.
-    bool is_spread = layout.spread > 1;
+    bool is_spread = layout.spread > 1 && (loop->kind != OP_SCAN || heaviest_along(s, loop));
     layout.whole_vectors = ensure_whole_range(s, loop, layout.vector, is_spread ? demands : NULL);
     const Traffic *anchor = heaviest_along(s, loop);
     bool shifts = anchor && can_shift(v, loop, anchor->op) &&

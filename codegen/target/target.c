@@ -15,6 +15,7 @@ const Target target_sm_90a = {
     .vector_bytes = 16,
     .processors = 132,
     .row_threads = 128,
+    .blocks_progress = true,
     .copies_async = true,
     .has_copy_engine = true,
     .approximates = true,
@@ -32,6 +33,7 @@ const Target target_sm_80 = {
     .vector_bytes = 16,
     .processors = 108,
     .row_threads = 128,
+    .blocks_progress = true,
     .copies_async = true,
     .approximates = true,
 };
