@@ -6,7 +6,7 @@
 #include <string.h>
 
 static bool add_targets(Generated *generated, const Pipeline *optimised) {
-    static const Target *const targets[] = {&target_sm_90a, &target_sm_80, &target_cpu};
+    const Target *const targets[] = {&target_sm_90a, &target_sm_80, cpu_target(generated->job->options.cpu)};
     const Options *options = &generated->job->options;
     for (int i = 0; i < COUNT_OF(targets); i++) {
         bool is_gpu = targets[i]->device == DEVICE_CUDA;

@@ -45,7 +45,7 @@ Engine device_chosen_engine(Job *job) {
 
 const Target *device_target(Job *job, Engine engine) {
     if (engine == ENGINE_INTERP || engine == ENGINE_CPU)
-        return engine == ENGINE_CPU ? &target_cpu : NULL;
+        return engine == ENGINE_CPU ? cpu_target(job->options.cpu) : NULL;
     const Target *target = job->options.arch ? job->options.arch : device_gpu(job);
     return target ? target : &target_sm_90a;
 }

@@ -44,10 +44,10 @@ static bool is_wanted(const Options *options, Engine engine, const Target *targe
 }
 
 static bool verify_targets(const Pipeline *optimised, Reference *reference) {
-    static const struct {
+    const struct {
         Engine engine;
         const Target *target;
-    } runs[] = {{ENGINE_CPU, &target_cpu},
+    } runs[] = {{ENGINE_CPU, cpu_target(optimised->job->options.cpu)},
                 {ENGINE_SIM, &target_sm_90a},
                 {ENGINE_SIM, &target_sm_80},
                 {ENGINE_CUDA, &target_sm_90a},

@@ -1,6 +1,6 @@
 #include "codegen/cpu/cpu.h"
 
-#include "codegen/llvm/emitter.h"
+#include "codegen/cpu/simd.h"
 #include "compiler/ir/memory.h"
 
 #include <limits.h>
@@ -16,14 +16,14 @@ static const MachineName machines[] = {
 #endif
 };
 
-/* A block is one thread, which has nobody to meet. */
 static bool emit_op(Emitter *e, const Op *op) {
-    switch (op->kind) {
-    case OP_THREAD_ID:
-    case OP_CLUSTER_RANK: define(e, op_result(op, 0), ll_i32(e, 0)); return true;
-    case OP_BARRIER: return true;
-    default: return false;
+    if (op->kind == OP_BARRIER)
+        return true;
+    if (op->kind == OP_CLUSTER_RANK || (op->kind == OP_THREAD_ID && e->launch->threads == 1)) {
+        define(e, op_result(op, 0), ll_i32(e, 0));
+        return true;
     }
+    return e->launch->threads > 1 && simd_emit_op((Simd *)e, op);
 }
 
 /* An int function of the C library whose first parameter is a pointer. */
@@ -77,17 +77,18 @@ static LLVMValueRef emit_blocks(Unit *unit, const CpuKernel *kernel) {
     LLVMValueRef function =
         add_function(unit, arena_printf(&unit->arena, "%s.blocks", kernel->symbol), &launch->captures);
     LLVMSetLinkage(function, LLVMInternalLinkage);
-    Emitter e = emitter_begin(unit, &dialect, launch, function);
+    Simd simd = simd_begin(emitter_begin(unit, &dialect, launch, function));
+    Emitter *e = &simd.e;
     for (int i = 0; i < launch->captures.count; i++) {
         unsigned param = NUM_KERNEL_PARAMS + (unsigned)i;
-        define(&e, launch->captures.items[i], LLVMGetParam(function, param));
+        define(e, launch->captures.items[i], LLVMGetParam(function, param));
         if (value_is_array(launch->captures.items[i]))
             LLVMAddAttributeAtIndex(function, 1 + param, ll_attribute(unit, "noalias", 0));
     }
-    emit_block_loop(&e);
+    emit_block_loop(e);
     if (op_holds_kind(launch->op, OP_PRINT))
-        ll_call_external(&e, "fflush", stdio_type(&e, false), (LLVMValueRef[]){LLVMConstNull(LLVMTypeOf(e.slots))}, 1);
-    emit_return(&e);
+        ll_call_external(e, "fflush", stdio_type(e, false), (LLVMValueRef[]){LLVMConstNull(LLVMTypeOf(e->slots))}, 1);
+    emit_return(e);
     return function;
 }
 
@@ -103,6 +104,15 @@ static void emit_kernel(Unit *unit, const CpuKernel *kernel) {
         args[NUM_KERNEL_PARAMS + i] = emit_capture(&e, i);
     LLVMBuildCall2(e.builder, LLVMGlobalGetValueType(blocks), blocks, args, LLVMCountParams(blocks), "");
     emit_return(&e);
+}
+
+const Target *cpu_target(CpuModel model) {
+#ifdef __x86_64__
+    if (model == CPU_NATIVE && __builtin_cpu_supports("avx512f"))
+        return &target_cpu_wide;
+#endif
+    (void)model;
+    return &target_cpu;
 }
 
 bool cpu_emit(Backend *backend, const CpuKernel *kernels, int count, CpuModel model, Form form, Text *out,

@@ -3,11 +3,15 @@
 
 #include "codegen/llvm/backend.h"
 #include "codegen/target/launch.h"
+#include "codegen/target/target.h"
 
 typedef enum {
     CPU_NATIVE,   // All that this processor has.
     CPU_PORTABLE, // x86-64-v3, or ARMv8.
 } CpuModel;
+
+/* What to schedule for. */
+const Target *cpu_target(CpuModel model);
 
 typedef struct {
     const Launch *launch;

@@ -7,13 +7,10 @@
 
 enum { MAX_READ_ELEMENTS = 16 };
 
-/* A bool is a byte. */
-static LLVMTypeRef stored_type(Emitter *e, Type type) { return ll_type(e->unit, type == TYPE_BOOL ? TYPE_U8 : type); }
-
 void emit_scratch(Emitter *e, const Op *op) {
     const Value *array = op_result(op, 0);
     define(e, array,
-           ll_alloca(e, LLVMArrayType2(stored_type(e, array->type), (uint64_t)array_constant_elements(array))));
+           ll_alloca(e, LLVMArrayType2(ll_stored_type(e, array->type), (uint64_t)array_constant_elements(array))));
 }
 
 /* Of the access's i-th element. It is reached only under the predicate, and so lies inside the array. */
@@ -21,12 +18,12 @@ static LLVMValueRef access_address(Emitter *e, const Op *op, int i) {
     LLVMValueRef offset = emit_value(e, access_index(op, 0));
     offset = LLVMBuildNSWAdd(e->builder, offset, ll_int_like(offset, i), "");
     const Value *array = access_array(op);
-    return LLVMBuildInBoundsGEP2(e->builder, stored_type(e, array->type), emit_value(e, array), &offset, 1, "");
+    return LLVMBuildInBoundsGEP2(e->builder, ll_stored_type(e, array->type), emit_value(e, array), &offset, 1, "");
 }
 
 static LLVMValueRef load_element(Emitter *e, const Op *op, int i) {
     const Value *array = access_array(op);
-    LLVMValueRef x = LLVMBuildLoad2(e->builder, stored_type(e, array->type), access_address(e, op, i), "");
+    LLVMValueRef x = LLVMBuildLoad2(e->builder, ll_stored_type(e, array->type), access_address(e, op, i), "");
     // Unwritten scratch holds some value, and the same one for a range check as for the access that it guards.
     if (array_space(array) != SPACE_DEVICE)
         x = LLVMBuildFreeze(e->builder, x, "");
@@ -44,7 +41,7 @@ void emit_read(Emitter *e, const Op *op) {
 }
 
 void emit_write(Emitter *e, const Op *op) {
-    LLVMTypeRef type = stored_type(e, access_array(op)->type);
+    LLVMTypeRef type = ll_stored_type(e, access_array(op)->type);
     Guard guard = guard_begin(e, emit_value(e, access_predicate(op)));
     for (int i = 0; FIRST_WRITTEN_OPERAND + i < op->operands.count; i++) {
         LLVMValueRef x = LLVMBuildZExtOrBitCast(e->builder, emit_operand(e, op, FIRST_WRITTEN_OPERAND + i), type, "");

@@ -36,7 +36,7 @@ static Division divide_down(Emitter *e, LLVMValueRef x, LLVMValueRef y) {
 }
 
 static LLVMValueRef shift(Emitter *e, LLVMOpcode opcode, LLVMValueRef x, LLVMValueRef count) {
-    int width = (int)LLVMGetIntTypeWidth(LLVMTypeOf(x));
+    int width = ll_int_width(x);
     LLVMValueRef fits = ll_compare_int(e, LLVMIntULT, count, width);
     if (opcode == LLVMAShr)
         return ll_binary(e, opcode, x, ll_select(e, fits, count, ll_int_like(x, width - 1)));
@@ -66,7 +66,7 @@ static LLVMValueRef integer_arithmetic(Emitter *e, OpKind kind, Type type, LLVMV
     case OP_SHL: return shift(e, LLVMShl, x, y);
     case OP_SHR: return shift(e, is_signed ? LLVMAShr : LLVMLShr, x, y);
     case OP_BIT_WIDTH: {
-        LLVMValueRef width = ll_int_like(x, LLVMGetIntTypeWidth(LLVMTypeOf(x)));
+        LLVMValueRef width = ll_int_like(x, ll_int_width(x));
         return ll_binary(e, LLVMSub, width, ll_intrinsic(e, "llvm.ctlz", x_never_poison, 2));
     }
     case OP_POPCOUNT: return ll_intrinsic(e, "llvm.ctpop", operands, 1);

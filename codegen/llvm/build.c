@@ -15,11 +15,30 @@ LLVMTypeRef ll_type(const Unit *unit, Type type) {
 
 LLVMTypeRef ll_int_type(Emitter *e, int bits) { return LLVMIntTypeInContext(e->unit->context, (unsigned)bits); }
 
+LLVMTypeRef ll_stored_type(Emitter *e, Type type) { return ll_type(e->unit, type == TYPE_BOOL ? TYPE_U8 : type); }
+
+static bool is_vector(LLVMTypeRef type) { return LLVMGetTypeKind(type) == LLVMVectorTypeKind; }
+
+static unsigned element_bits(LLVMTypeRef type) {
+    return LLVMGetIntTypeWidth(is_vector(type) ? LLVMGetElementType(type) : type);
+}
+
+LLVMTypeRef ll_shaped_like(LLVMValueRef x, LLVMTypeRef element) {
+    return is_vector(LLVMTypeOf(x)) ? LLVMVectorType(element, LLVMGetVectorSize(LLVMTypeOf(x))) : element;
+}
+
+int ll_int_width(LLVMValueRef x) { return (int)element_bits(LLVMTypeOf(x)); }
+
 LLVMTypeRef ll_pointer_type(Emitter *e, unsigned space) { return LLVMPointerTypeInContext(e->unit->context, space); }
 
 /* LLVM wants no bits set past the type's width. */
 static LLVMValueRef wrapped_int(LLVMTypeRef type, int64_t number) {
-    return LLVMConstInt(type, (uint64_t)number & UINT64_MAX >> (64 - LLVMGetIntTypeWidth(type)), false);
+    if (!is_vector(type))
+        return LLVMConstInt(type, (uint64_t)number & UINT64_MAX >> (64 - element_bits(type)), false);
+    LLVMValueRef one = LLVMConstInsertElement(LLVMGetPoison(type), wrapped_int(LLVMGetElementType(type), number),
+                                              LLVMConstNull(LLVMInt32TypeInContext(LLVMGetTypeContext(type))));
+    LLVMTypeRef lanes = LLVMVectorType(LLVMInt32TypeInContext(LLVMGetTypeContext(type)), LLVMGetVectorSize(type));
+    return LLVMConstShuffleVector(one, one, LLVMConstNull(lanes));
 }
 
 LLVMValueRef ll_i32(Emitter *e, int64_t number) { return wrapped_int(ll_int_type(e, 32), number); }
@@ -55,7 +74,7 @@ LLVMValueRef ll_select(Emitter *e, LLVMValueRef condition, LLVMValueRef yes, LLV
 }
 
 LLVMValueRef ll_resize(Emitter *e, LLVMValueRef x, int bits) {
-    return LLVMBuildIntCast2(e->builder, x, ll_int_type(e, bits), false, "");
+    return LLVMBuildIntCast2(e->builder, x, ll_shaped_like(x, ll_int_type(e, bits)), false, "");
 }
 
 LLVMValueRef ll_alloca(Emitter *e, LLVMTypeRef type) {

@@ -8,21 +8,25 @@ enum { BF16_SHIFT = 16, BF16_QUIET_BIT = 0x40, DOUBLE_DIGITS = 53 };
 
 static bool is_half(Type type) { return type == TYPE_F16 || type == TYPE_BF16; }
 
+static LLVMTypeRef type_like(Emitter *e, LLVMValueRef x, Type type) {
+    return ll_shaped_like(x, ll_type(e->unit, type));
+}
+
 LLVMValueRef emit_to_bits(Emitter *e, Type type, LLVMValueRef x) {
-    return LLVMBuildZExtOrBitCast(e->builder, x, ll_int_type(e, 8 * type_bytes(type)), "");
+    return LLVMBuildZExtOrBitCast(e->builder, x, ll_shaped_like(x, ll_int_type(e, 8 * type_bytes(type))), "");
 }
 
 LLVMValueRef emit_from_bits(Emitter *e, Type type, LLVMValueRef bits) {
     if (type == TYPE_BOOL)
         return ll_compare_int(e, LLVMIntNE, bits, 0);
-    return LLVMBuildBitCast(e->builder, bits, ll_type(e->unit, type), "");
+    return LLVMBuildBitCast(e->builder, bits, type_like(e, bits, type), "");
 }
 
 static LLVMValueRef f32_from_half(Emitter *e, Type half, LLVMValueRef x) {
     if (half == TYPE_BF16)
         return emit_from_bits(e, TYPE_F32, ll_binary_int(e, LLVMShl, ll_resize(e, x, 32), BF16_SHIFT));
-    x = LLVMBuildBitCast(e->builder, x, LLVMHalfTypeInContext(e->unit->context), "");
-    return LLVMBuildFPExt(e->builder, x, ll_type(e->unit, TYPE_F32), "");
+    x = LLVMBuildBitCast(e->builder, x, ll_shaped_like(x, LLVMHalfTypeInContext(e->unit->context)), "");
+    return LLVMBuildFPExt(e->builder, x, type_like(e, x, TYPE_F32), "");
 }
 
 /* Adding just under half a unit, and the kept part's lowest bit, rounds ties to even. */
@@ -38,7 +42,7 @@ static LLVMValueRef half_from_f32(Emitter *e, Type half, LLVMValueRef x) {
     if (half == TYPE_BF16 && !e->dialect->has_bfloat)
         return bf16_by_integers(e, x);
     LLVMTypeRef type = (half == TYPE_BF16 ? LLVMBFloatTypeInContext : LLVMHalfTypeInContext)(e->unit->context);
-    return emit_to_bits(e, half, LLVMBuildFPTrunc(e->builder, x, type, ""));
+    return emit_to_bits(e, half, LLVMBuildFPTrunc(e->builder, x, ll_shaped_like(x, type), ""));
 }
 
 static LLVMValueRef odd_f32_from_f64(Emitter *e, LLVMValueRef x) {
@@ -70,7 +74,7 @@ static LLVMValueRef cast_to_half(Emitter *e, Type half, Type from, LLVMValueRef 
 }
 
 static LLVMValueRef cast_float(Emitter *e, Type to, LLVMValueRef x) {
-    LLVMTypeRef types[] = {ll_type(e->unit, to), LLVMTypeOf(x)};
+    LLVMTypeRef types[] = {type_like(e, x, to), LLVMTypeOf(x)};
     if (to == TYPE_BOOL)
         return LLVMBuildFCmp(e->builder, LLVMRealUNE, x, ll_float_like(x, 0), "");
     if (type_is_float(to))
@@ -90,6 +94,6 @@ LLVMValueRef emit_cast(Emitter *e, Type to, Type from, LLVMValueRef x) {
     if (to == TYPE_BOOL)
         return ll_compare_int(e, LLVMIntNE, x, 0);
     if (type_is_float(to))
-        return LLVMBuildCast(e->builder, type_is_signed(from) ? LLVMSIToFP : LLVMUIToFP, x, ll_type(e->unit, to), "");
-    return LLVMBuildIntCast2(e->builder, x, ll_type(e->unit, to), type_is_signed(from), "");
+        return LLVMBuildCast(e->builder, type_is_signed(from) ? LLVMSIToFP : LLVMUIToFP, x, type_like(e, x, to), "");
+    return LLVMBuildIntCast2(e->builder, x, type_like(e, x, to), type_is_signed(from), "");
 }

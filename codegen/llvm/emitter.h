@@ -44,7 +44,7 @@ Emitter emitter_begin(Unit *unit, const Dialect *dialect, const Launch *launch, 
 LLVMValueRef emit_slot(Emitter *e, int slot, LLVMTypeRef type);
 LLVMValueRef emit_capture(Emitter *e, int index);
 LLVMTypeRef capture_type(const Unit *unit, const Dialect *dialect, const Value *capture);
-void emit_check(Emitter *e, const Op *op);
+void emit_check(Emitter *e, LLVMValueRef holds);
 LLVMValueRef emit_faulted(Emitter *e);
 /* Reports this thread's fault, if any, and ends the function. */
 void emit_return(Emitter *e);
@@ -54,6 +54,10 @@ void emit_return(Emitter *e);
 LLVMValueRef emit_value(Emitter *e, const Value *value);
 static inline LLVMValueRef emit_operand(Emitter *e, const Op *op, int i) { return emit_value(e, op_operand(op, i)); }
 static inline void define(Emitter *e, const Value *value, LLVMValueRef as) { e->values[value->id] = as; }
+/* An elementwise op on these operands, which may all be vectors. */
+LLVMValueRef emit_elementwise_of(Emitter *e, const Op *op, LLVMValueRef *operands);
+/* Reports an error, and defines the op's results as poison. */
+void emit_refusal(Emitter *e, const Op *op, const char *reason);
 /* All but its yield. */
 void emit_region(Emitter *e, const Region *region);
 
@@ -102,7 +106,11 @@ void emit_print(Emitter *e, const Op *op);
 // ---- build.c: LLVM's own builder, with less to type.
 
 LLVMTypeRef ll_type(const Unit *unit, Type type);
+LLVMTypeRef ll_stored_type(Emitter *e, Type type); // A bool is a byte.
 LLVMTypeRef ll_int_type(Emitter *e, int bits);
+/* `element`, or a vector of them if x is a vector. */
+LLVMTypeRef ll_shaped_like(LLVMValueRef x, LLVMTypeRef element);
+int ll_int_width(LLVMValueRef x);
 LLVMTypeRef ll_pointer_type(Emitter *e, unsigned space);
 LLVMValueRef ll_i32(Emitter *e, int64_t number);
 /* A constant of x's type. */

@@ -49,10 +49,10 @@ static LLVMValueRef reported_fault(Emitter *e) {
 }
 
 /* Ops are emitted in the order of a walk, which is that of launch->checks. */
-void emit_check(Emitter *e, const Op *op) {
+void emit_check(Emitter *e, LLVMValueRef holds) {
     LLVMValueRef earlier = own_fault(e);
     LLVMValueRef has_earlier = ll_compare_int(e, LLVMIntNE, earlier, 0);
-    LLVMValueRef stays = ll_binary(e, LLVMOr, has_earlier, emit_operand(e, op, 0));
+    LLVMValueRef stays = ll_binary(e, LLVMOr, has_earlier, holds);
     LLVMBuildStore(e->builder, ll_select(e, stays, earlier, ll_i32(e, ++e->num_checks)), e->fault);
 }
 

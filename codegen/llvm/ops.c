@@ -8,28 +8,30 @@ LLVMValueRef emit_value(Emitter *e, const Value *value) {
     return emit_from_bits(e, value->type, ll_int_like(zero, (int64_t)value->bits));
 }
 
-static void refuse(Emitter *e, const Op *op, const char *reason) {
+void emit_refusal(Emitter *e, const Op *op, const char *reason) {
     diag_error(e->unit->diags, op->span, "cannot generate code for '%s': %s", op_info[op->kind].text, reason);
     VEC_FOR(result, &op->results)
         define(e, *result, LLVMGetPoison(capture_type(e->unit, e->dialect, *result)));
 }
 
-static void refuse_math(Emitter *e, const Op *op) { refuse(e, op, "the pass expand-math must replace it first"); }
+static void refuse_math(Emitter *e, const Op *op) { emit_refusal(e, op, "the pass expand-math must replace it first"); }
 
-static void emit_elementwise(Emitter *e, const Op *op) {
-    LLVMValueRef operands[3] = {0}, result;
-    for (int i = 0; i < op->operands.count; i++)
-        operands[i] = emit_operand(e, op, i);
+LLVMValueRef emit_elementwise_of(Emitter *e, const Op *op, LLVMValueRef *operands) {
     Type from = op_operand(op, 0)->type, to = op_result(op, 0)->type;
     if (op->kind == OP_SELECT)
-        result = ll_select(e, operands[0], operands[1], operands[2]);
-    else if (op->kind == OP_CAST)
-        result = emit_cast(e, to, from, operands[0]);
-    else if (op->kind == OP_BITCAST)
-        result = emit_from_bits(e, to, emit_to_bits(e, from, operands[0]));
-    else
-        result = emit_arithmetic(e, op->kind, from, operands);
-    define(e, op_result(op, 0), result);
+        return ll_select(e, operands[0], operands[1], operands[2]);
+    if (op->kind == OP_CAST)
+        return emit_cast(e, to, from, operands[0]);
+    if (op->kind == OP_BITCAST)
+        return emit_from_bits(e, to, emit_to_bits(e, from, operands[0]));
+    return emit_arithmetic(e, op->kind, from, operands);
+}
+
+static void emit_elementwise(Emitter *e, const Op *op) {
+    LLVMValueRef operands[3] = {0};
+    for (int i = 0; i < op->operands.count; i++)
+        operands[i] = emit_operand(e, op, i);
+    define(e, op_result(op, 0), emit_elementwise_of(e, op, operands));
 }
 
 static void emit_op(Emitter *e, const Op *op) {
@@ -53,7 +55,7 @@ static void emit_op(Emitter *e, const Op *op) {
     case OP_READ: emit_read(e, op); break;
     case OP_WRITE: emit_write(e, op); break;
     case OP_UPDATE: emit_update(e, op); break;
-    case OP_CHECK: emit_check(e, op); break;
+    case OP_CHECK: emit_check(e, emit_operand(e, op, 0)); break;
     case OP_FAULTED: define(e, op_result(op, 0), emit_faulted(e)); break;
     case OP_PRINT: emit_print(e, op); break;
     case OP_IF: emit_if(e, op); break;
@@ -65,12 +67,12 @@ static void emit_op(Emitter *e, const Op *op) {
     case OP_MBARRIER_INIT: case OP_MBARRIER_EXPECT: case OP_MBARRIER_ARRIVE: case OP_MBARRIER_TRACK:
     case OP_MBARRIER_WAIT: case OP_BULK_LOAD: case OP_BULK_STORE: case OP_COPY_ASYNC: case OP_SEND_ASYNC:
     case OP_COMMIT: case OP_WAIT_GROUP: case OP_ASYNC_FENCE:
-        refuse(e, op, "this target has no such instruction");
+        emit_refusal(e, op, "this target has no such instruction");
         break;
     case OP_PARAM: case OP_ARRAY: case OP_SEMAPHORE: case OP_LOAD: case OP_STORE: case OP_ATOMIC: case OP_DMA:
     case OP_WAIT: case OP_REQUIRE: case OP_GRID: case OP_EACH: case OP_REDUCE: case OP_ACCUMULATE: case OP_COMBINE:
     case OP_IS_ALIGNED: case OP_PROCESSORS: case OP_LAUNCH:
-        refuse(e, op, "it does not belong in a launch");
+        emit_refusal(e, op, "it does not belong in a launch");
         break;
     }
     // clang-format on

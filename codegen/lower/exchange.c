@@ -37,7 +37,7 @@ Tile butterfly(Lowering *l, OpKind kind, Tile tile, int lane_bits) {
 
 TeamShape team_shape(const Lowering *l) {
     TeamShape shape = {l->team, l->team, (int)max_i64(l->threads / l->team.spread, 1)};
-    shape.lanes.spread = (int)clamp_i64(l->target->lanes / l->team.spacing, 1, l->team.spread);
+    shape.lanes.spread = (int)clamp_i64(target_warp(l->target) / l->team.spacing, 1, l->team.spread);
     shape.warps.spread /= shape.lanes.spread;
     shape.warps.spacing *= shape.lanes.spread;
     return shape;

@@ -123,7 +123,7 @@ static void merge_combined(Lowering *l, const Reduction *reduction, int at, cons
         combine_into(l, reduction, op, merged, other);
     }
     for (int i = 0; lane_bits && i < op->results.count; i++) {
-        Value *first = build_binary_int(&l->b, OP_AND, l->thread, (l->target->lanes - 1) & ~lane_bits);
+        Value *first = build_binary_int(&l->b, OP_AND, l->thread, (target_warp(l->target) - 1) & ~lane_bits);
         merged[i] = tile_shuffle(l, OP_SHUFFLE, merged[i], first);
     }
 }

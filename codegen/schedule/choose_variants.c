@@ -19,13 +19,6 @@ static bool fits_threads(const Survey *s) {
     return s->team_scratch_bytes + s->thread_scratch_bytes <= s->target->max_local_bytes;
 }
 
-static bool prefers_teams(const Survey *s) {
-    double weight = 0;
-    VEC_FOR(team, &s->teams)
-        weight += survey_weight_along(s, *team);
-    return weight > survey_weight_along(s, lane_axis(s));
-}
-
 static void schedule_grid(Op *grid, const Target *target) {
     Arena arena = {0};
     Survey s = survey_grid(merge_axes(grid, &arena), target, &arena);
@@ -34,7 +27,7 @@ static void schedule_grid(Op *grid, const Target *target) {
     Variants variants = variants_start(&s);
     plan_chained(&variants);
     if (target->lanes == 1) {
-        plan_serial(&variants);
+        plan_simd(&variants);
     } else if (fits_teams(&s) && (prefers_teams(&s) || !fits_threads(&s))) {
         plan_rows(&variants);
     } else {

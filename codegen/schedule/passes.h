@@ -6,6 +6,8 @@
 
 bool pass_expand_dma(Function *fn);
 bool pass_parallel_scans(Function *fn, const Target *target);
+bool pass_keep_exponentials(Function *fn, const Target *target);
+bool pass_pack_panels(Function *fn, const Target *target);
 bool pass_choose_variants(Function *fn, const Target *target);
 bool pass_place_barriers(Function *fn, const Target *target);
 /* In codegen/lower/. */

@@ -104,7 +104,7 @@ bool pass_place_barriers(Function *fn, const Target *target) {
     FOR_NESTED_OPS(op, fn->body) {
         if (op->kind != OP_GRID || !op_has_attr(op, ATTR_THREADS) || team_layout(op).spread == 1)
             continue;
-        p.scope = team_scope(team_layout(op), target->lanes, (int)op_attr(op, ATTR_THREADS, 1));
+        p.scope = team_scope(team_layout(op), target_warp(target), (int)op_attr(op, ATTR_THREADS, 1));
         place_in_region(&p, loop_body(op), &(OpList){0});
     }
     arena_release(&p.arena);

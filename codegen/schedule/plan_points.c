@@ -13,17 +13,28 @@ enum {
     REUSE_REPEAT = 4,      // Points that share a load from an inner loop, in one thread's registers.
     LINE_VECTORS = 8,      // Vectors in a cache line: the fewest lanes that should lie along memory.
     COLUMN_MIN_TERMS = 64, // Shorter loops are not worth a merge through shared memory.
-    CPU_POINTS = 4096,     // Light points a block, which pays for handing the block to a thread.
 };
+
+/* Less than a byte a point is some table's entry, which should not decide. */
+static double axis_weight(const Survey *s, const Op *axis) {
+    return survey_weight_along(s, axis) < 1 ? 0 : survey_weight_along(s, axis);
+}
 
 Op *lane_axis(const Survey *s) {
     Op *best = NULL;
     VEC_FOR(axis, &s->axes) {
         bool is_longer = !best || !loop_is_small(*axis) || loop_is_small(best);
-        if (is_longer && (!best || survey_weight_along(s, *axis) >= survey_weight_along(s, best)))
+        if (is_longer && (!best || axis_weight(s, *axis) >= axis_weight(s, best)))
             best = *axis;
     }
     return best;
+}
+
+bool prefers_teams(const Survey *s) {
+    double weight = 0;
+    VEC_FOR(team, &s->teams)
+        weight += survey_weight_along(s, *team);
+    return weight > survey_weight_along(s, lane_axis(s));
 }
 
 /* The most threads that an axis with this layout's slots can use. */
@@ -85,8 +96,7 @@ static int axis_vector(const Survey *s, const Op *axis) {
     return (int)min_i64(survey_vector(s, axis), extent < 0 ? INT32_MAX : next_power_of_two(extent));
 }
 
-/* Whether an inner loop loads something that differs along `lanes` but not along `axis`. */
-static bool axis_shares_loads(const Survey *s, const Op *axis, const Op *lanes) {
+bool axis_shares_loads(const Survey *s, const Op *axis, const Op *lanes) {
     VEC_FOR(access, &s->accesses) {
         const Value *loaded = access->op->kind == OP_LOAD ? op_result(access->op, 0) : NULL;
         if (loaded && access->in_loop && depends_on(&s->deps, loaded, lanes) && !depends_on(&s->deps, loaded, axis))
@@ -98,8 +108,7 @@ static bool axis_shares_loads(const Survey *s, const Op *axis, const Op *lanes) 
 /* The other axis that memory lies along, as in a transpose, or NULL. */
 static Op *crossing_axis(const Survey *s, const Op *lanes) {
     VEC_FOR(axis, &s->axes)
-        if (*axis != lanes && !loop_is_irregular(s, *axis) &&
-            survey_weight_along(s, *axis) * 8 > survey_weight_along(s, lanes))
+        if (*axis != lanes && !loop_is_irregular(s, *axis) && axis_weight(s, *axis) * 8 > survey_weight_along(s, lanes))
             return *axis;
     return NULL;
 }
@@ -223,17 +232,4 @@ void plan_columns(Variants *variants) {
     if (vector > 1 && flavour_is_useful(s, lanes, vector, FLAVOUR_WHOLE))
         add_columns(variants, FLAVOUR_WHOLE, condition);
     add_columns(variants, FLAVOUR_SCALAR, condition);
-}
-
-void plan_serial(Variants *variants) {
-    Variant variant;
-    if (!variant_start(variants, &variant, FLAVOUR_SCALAR, variants_always(variants)))
-        return;
-    const Survey *s = &variant.survey;
-    Op *last = s->axes.items[s->axes.count - 1];
-    Layout layout = SERIAL_LAYOUT;
-    layout.steps = (int)min_i64(op_attr(last, ATTR_TILE, s->has_loops ? 1 : CPU_POINTS), INT32_MAX);
-    loop_set_layout(last, layout);
-    text_printf(&variant.description, "%d point%s at a time to a thread", layout.steps, layout.steps > 1 ? "s" : "");
-    variant_finish(variants, &variant);
 }

@@ -14,11 +14,15 @@ void plan_points(Variants *variants);
 void plan_columns(Variants *variants);
 /* A block takes each tile of a point's one associative scan, where the points are few and the scan is long. */
 void plan_chained(Variants *variants);
-/* A device whose blocks are single threads. Completes the chain. */
-void plan_serial(Variants *variants);
+/* A CPU. Completes the chain. */
+void plan_simd(Variants *variants);
 
 /* Gives the threads from `spacing` up to the axes that have none yet, the last axis first, and returns the block's
  * size: `threads`, or less if the axes are known to be short, but never part of a warp. */
 int spread_axes(Variant *variant, int spacing, int threads);
 /* The axis along which the most memory lies; the last one if none does. */
 Op *lane_axis(const Survey *s);
+/* Whether more lies along the team loops than along that axis. */
+bool prefers_teams(const Survey *s);
+/* Whether an inner loop loads something that differs along `lanes` but not along `axis`. */
+bool axis_shares_loads(const Survey *s, const Op *axis, const Op *lanes);

@@ -18,6 +18,13 @@ int64_t loop_constant_extent(const Op *loop) {
     return max_i64(extent, 0);
 }
 
+int loop_num_ops(const Op *loop) {
+    int count = 0;
+    FOR_NESTED_OPS(op, loop_body(loop))
+        count++;
+    return count;
+}
+
 static bool is_any_loop(const Op *op) { return op_has(op, LOOP) || op->kind == OP_WHILE; }
 
 bool loop_is_small(const Op *loop) {
@@ -111,12 +118,13 @@ static Traffic describe_access(const Survey *s, Op *op) {
     LoopSet varies = 0;
     for (int axis = 0; axis < array_rank(array); axis++)
         varies |= dependence_of(&s->deps, access_index(op, axis));
+    VEC_FOR(axis, &s->axes) {
+        bool is_own = op_is_within(op, *axis) && varies & loop_bit(&s->deps, *axis);
+        access.weight /= is_own || loop_constant_extent(*axis) == 1 ? 1 : REUSE;
+    }
     for (const Op *outer = op; outer != s->grid;) {
         outer = op_parent(outer);
-        if (is_axis(s, outer)) {
-            bool is_shared = !(varies & loop_bit(&s->deps, outer)) && loop_constant_extent(outer) != 1;
-            access.weight /= is_shared ? REUSE : 1;
-        } else if (is_any_loop(outer)) {
+        if (is_any_loop(outer) && !is_axis(s, outer)) {
             int64_t extent = outer->kind == OP_WHILE ? -1 : loop_constant_extent(outer);
             access.weight *= extent < 0 ? TYPICAL_EXTENT : (double)extent;
             access.in_loop |= !loop_is_small(outer);
@@ -193,8 +201,7 @@ Survey survey_grid(Op *grid, const Target *target, Arena *arena) {
         if (op_has(op, ACCESS))
             VEC_PUSH(arena, &s.accesses, describe_access(&s, op));
     }
-    if (target->lanes > 1)
-        choose_teams(&s, loop_body(grid));
+    choose_teams(&s, loop_body(grid));
     VEC_FOR(team, &s.teams)
         if (!s.main || survey_weight_along(&s, *team) > survey_weight_along(&s, s.main))
             s.main = *team;

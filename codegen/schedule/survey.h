@@ -49,6 +49,7 @@ double survey_weight_along(const Survey *s, const Op *loop);
 /* How many of a loop's indices fill the widest access, for the narrowest element along it; 1 if nothing is. */
 int survey_vector(const Survey *s, const Op *loop);
 
+int loop_num_ops(const Op *loop);
 /* -1 if it is not known at compile time. */
 int64_t loop_constant_extent(const Op *loop);
 /* Whether it is parallel, has at most SMALL_LOOP indices, and holds no loop but such ones. */

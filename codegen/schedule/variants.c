@@ -24,6 +24,23 @@ void variants_finish(Variants *variants) {
     op_erase(variants->original->grid);
 }
 
+/* Returns the `if`, whose branches hold only their yields. */
+static Op *build_empty_if(Builder *b, Value *condition) {
+    Op *choice = build_if(b, condition);
+    VEC_FOR(branch, &choice->regions) {
+        Builder end = builder_at_end(*branch, b->span);
+        build_yield(&end, NULL, 0);
+    }
+    return choice;
+}
+
+Builder add_alternative(Op *grid, Value *condition) {
+    Builder b = builder_before(grid);
+    Op *choice = build_empty_if(&b, condition);
+    op_move(grid, op_region(choice, 1), op_region(choice, 1)->last);
+    return builder_before(op_region(choice, 0)->last);
+}
+
 Value *variants_always(Variants *variants) { return const_bool(variants->head.fn, true); }
 
 Value *variants_both(Variants *variants, Value *a, Value *b) { return build_binary(&variants->head, OP_AND, a, b); }
@@ -71,13 +88,6 @@ static int slots_around(const Survey *s, const Op *op) {
     return slots;
 }
 
-static int count_ops(const Op *loop) {
-    int count = 0;
-    FOR_NESTED_OPS(op, loop_body(loop))
-        count++;
-    return count;
-}
-
 /* A loop that one thread runs alone. */
 static Layout own_loop_layout(const Variant *variant, const Op *loop) {
     const Survey *s = &variant->survey;
@@ -94,8 +104,9 @@ static Layout own_loop_layout(const Variant *variant, const Op *loop) {
     } else if (op_has_attr(loop, ATTR_TILE)) {
         layout.repeat = (int)clamp_i64(room, 1, op_attr(loop, ATTR_TILE, 1));
     } else if (s->target->lanes == 1) {
-        layout.repeat = loop->kind == OP_REDUCE && count_ops(loop) <= LIGHT_BODY_OPS ? CPU_RUN : 1;
-    } else if (count_ops(loop) <= LIGHT_BODY_OPS && room >= LOADS_IN_FLIGHT) {
+        bool is_alone = variant->threads == 1 && room == MAX_SLOTS;
+        layout.repeat = is_alone && loop->kind == OP_REDUCE && loop_num_ops(loop) <= LIGHT_BODY_OPS ? CPU_RUN : 1;
+    } else if (loop_num_ops(loop) <= LIGHT_BODY_OPS && room >= LOADS_IN_FLIGHT) {
         layout.vector = vector <= room && variant->flavour == FLAVOUR_WHOLE ? vector : 1;
         layout.repeat = (int)max_i64(LOADS_IN_FLIGHT / layout.vector, 1);
     }
@@ -126,10 +137,7 @@ void variant_finish(Variants *variants, Variant *variant) {
     if (variants->complete)
         return;
 
-    Op *choice = build_if(&variants->next, condition);
-    op_move(grid, op_region(choice, 0), NULL);
-    for (int i = 0; i < 2; i++) {
-        variants->next = builder_at_end(op_region(choice, i), grid->span);
-        variants->next.before = build_yield(&variants->next, NULL, 0);
-    }
+    Op *choice = build_empty_if(&variants->next, condition);
+    op_move(grid, op_region(choice, 0), op_region(choice, 0)->last);
+    variants->next = builder_before(op_region(choice, 1)->last);
 }

@@ -41,6 +41,9 @@ void variants_finish(Variants *variants);
  * loop of the original. */
 bool flavour_is_useful(const Survey *s, const Op *loop, int vector, Flavour flavour);
 
+/* Makes a grid the `else` of a new host `if`, and returns a cursor in the other branch. */
+Builder add_alternative(Op *grid, Value *condition);
+
 /* Conditions, built at the head. */
 Value *variants_always(Variants *variants);
 Value *variants_extent_at_most(Variants *variants, const Op *loop, int64_t most);

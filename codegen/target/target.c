@@ -38,16 +38,21 @@ const Target target_sm_80 = {
     .approximates = true,
 };
 
-const Target target_cpu = {
-    .name = "cpu",
-    .device = DEVICE_CPU,
-    .lanes = 1,
-    .max_threads = 1,
-    .max_cluster = 1,
-    .max_local_bytes = 128 << 10,
-    .vector_bytes = 16,
-    .processors = 8,
-};
+#define CPU_WITH(registers)                                                                                            \
+    {.name = "cpu",                                                                                                    \
+     .device = DEVICE_CPU,                                                                                             \
+     .lanes = 1,                                                                                                       \
+     .simd_lanes = 16,                                                                                                 \
+     .simd_registers = (registers),                                                                                    \
+     .max_threads = 1,                                                                                                 \
+     .max_cluster = 1,                                                                                                 \
+     .max_shared_bytes = 128 << 10,                                                                                    \
+     .max_local_bytes = 128 << 10,                                                                                     \
+     .vector_bytes = 16,                                                                                               \
+     .processors = 8}
+
+/* Sixteen floats take two registers of AVX2, and four of NEON. */
+const Target target_cpu = CPU_WITH(8), target_cpu_wide = CPU_WITH(32);
 
 /* Apple7 (M1) and later, from the Metal Feature Set Tables. Apple's GPUs take 1024 threads only from kernels with few
  * registers. Two of the 31 buffers hold the slots, which may take 4 KB, and the fault. */

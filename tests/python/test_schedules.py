@@ -25,7 +25,7 @@ class Schedules(unittest.TestCase):
 
     def test_every_target(self):
         for kernel in self.kernels():
-            self.verify(kernel, 37, 24)
+            self.verify(kernel, 37, 131)
 
     def test_without_optional_passes(self):
         for kernel in self.kernels():

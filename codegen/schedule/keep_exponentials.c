@@ -1,0 +1,126 @@
+/* On a CPU an exponential costs more than a pass over a row that is in the cache. So where a later loop repeats those
+ * of a running sum (repeated_exp.h), and the row is short enough, the maximum gets its own pass again and each
+ * exponential is taken once.
+ *
+ *   %top, %sum = reduce %j { running sum of exp(%x − r) }        %top = reduce %j { max %x }
+ *   each %j { … exp(%x − %top) / %total … }               =>     each %j { %kept[%j] = exp(%x − r(%top)) }
+ *                                                                %sum = reduce %j { add %kept[%j] }
+ *                                                                each %j { … %kept[%j] * %factor … }
+ */
+#include "codegen/schedule/passes.h"
+#include "codegen/schedule/plans.h"
+#include "codegen/schedule/repeated_exp.h"
+#include "compiler/ir/clone.h"
+#include "compiler/ir/memory.h"
+#include "compiler/passes/passes.h"
+
+enum { KEPT_BYTES = 64 << 10 };
+
+/* The last op that repeats the exponentials of `reduce`, or of any team loop if that is NULL. */
+static Op *find_last_repeat(const Survey *s, const Op *reduce, RepeatedExp *found) {
+    Op *last = NULL;
+    RepeatedExp one;
+    FOR_NESTED_OPS(op, loop_body(s->grid)) {
+        if (!op_has(op, ELEMENTWISE) || !op_result(op, 0)->uses || !find_repeated_exp(op, s->arena, &one))
+            continue;
+        VEC_FOR(team, &s->teams)
+            if (*team == op_parent(one.maximum) && (!reduce || reduce == *team)) {
+                last = op;
+                *found = one;
+            }
+    }
+    return last;
+}
+
+static Value *place_in(Builder *b, const Op *loop) { return build_binary(b, OP_SUB, loop_index(loop), loop_lo(loop)); }
+
+static Value *load_kept(Op *before, Value *kept) {
+    Builder b = builder_before(before);
+    return build_load(&b, kept, const_bool(b.fn, true), (Value *[]){place_in(&b, op_parent(before))});
+}
+
+static void build_keeping(Builder *b, const Op *maximum, Value *top, Value *kept, Arena *arena) {
+    const Op *reduce = op_parent(maximum);
+    Value *shift = build_finite_clamp(b, top);
+    Op *each = build_loop(b, OP_EACH, loop_lo(reduce), loop_hi(reduce), loop_index(reduce)->name);
+    Builder inner = builder_at_end(loop_body(each), b->span);
+    Map values = {.arena = arena};
+    map_put(&values, loop_index(reduce), loop_index(each));
+    for (const Op *op = loop_body(reduce)->first; op != maximum; op = op->next)
+        if (!op_has(op, ACCUMULATES))
+            clone_op(&inner, op, &values);
+    Value *x = clone_lookup(b->fn, &values, op_operand(maximum, 1));
+    Value *exp = build_unary(&inner, OP_EXP, build_binary(&inner, OP_SUB, x, shift));
+    build_store(&inner, kept, const_bool(b->fn, true), (Value *[]){place_in(&inner, each)}, exp);
+    build_yield(&inner, NULL, 0);
+}
+
+/* Whether it is the exp(x − r(m)) of the running sums. */
+static bool is_running_exp(const Op *op, const Op *maximum) {
+    const Op *difference = op->kind == OP_EXP ? value_def(op_operand(op, 0), OP_SUB) : NULL;
+    const Op *upper = difference ? value_def(op_operand(difference, 1), OP_MIN) : NULL;
+    const Op *lower = upper ? value_def(op_operand(upper, 0), OP_MAX) : NULL;
+    return lower && op_operand(lower, 0)->op == maximum && op_operand(difference, 0) == op_operand(maximum, 1);
+}
+
+/* With the final maximum in place of the running one, the running sums are plain sums. */
+static void settle_sums(Op *maximum, Value *top, Value *kept) {
+    FOR_OPS_SAFE(op, maximum->parent) {
+        if (is_running_exp(op, maximum))
+            op_replace(op, load_kept(op, kept));
+        else if (op->kind == OP_ACCUMULATE && op->operands.count == 3 && op_operand(op, 2)->op == maximum)
+            op_remove_operand(op, 2);
+    }
+    FOR_OPS(op, maximum->parent)
+        for (int i = 0; op->kind != OP_YIELD && i < op->operands.count; i++)
+            if (op_operand(op, i)->op == maximum)
+                op_set_operand(op, i, top);
+}
+
+static void keep_in(const Survey *s) {
+    RepeatedExp found;
+    find_last_repeat(s, NULL, &found);
+    Op *maximum = found.maximum, *reduce = op_parent(maximum);
+    Value *old_top = op_operand(found.difference, 1);
+    Builder b = builder_before(reduce);
+    Value *top = op_result(clone_op(&b, reduce, &(Map){.arena = s->arena}), old_top->index);
+    Value *size = const_i64(b.fn, KEPT_BYTES / type_bytes(top->type));
+    Value *kept = build_scratch(&b, top->type, SPACE_POINT, &size, 1);
+    build_keeping(&b, maximum, top, kept, s->arena);
+    for (Op *op; (op = find_last_repeat(s, reduce, &found)) && found.maximum == maximum;) {
+        b = builder_before(op_parent(op));
+        Value *factor = build_unary(&b, OP_EXP, build_binary(&b, OP_SUB, build_finite_clamp(&b, top), top));
+        factor = found.divisor ? build_binary(&b, OP_DIV, factor, found.divisor) : factor;
+        Value *exp = load_kept(op, kept);
+        b = builder_before(op);
+        op_replace(op, build_binary(&b, OP_MUL, exp, factor));
+    }
+    settle_sums(maximum, top, kept);
+    value_replace(old_top, top);
+}
+
+static bool keep_if_grid(Builder *b, Op *op, void *target) {
+    if (op->kind != OP_GRID || op_enclosing(op, OP_GRID))
+        return false;
+    Arena arena = {0};
+    Survey s = survey_grid(op, target, &arena);
+    RepeatedExp found;
+    bool keeps = prefers_teams(&s) && !s.team_scratch_bytes && find_last_repeat(&s, NULL, &found) &&
+                 survey_host_knows_range(&s, op_parent(found.maximum));
+    if (keeps) {
+        int64_t most = KEPT_BYTES / type_bytes(op_result(found.maximum, 0)->type);
+        Builder in_copy =
+            add_alternative(op, build_binary_int(b, OP_LE, build_extent(b, op_parent(found.maximum)), most));
+        s = survey_grid(clone_op(&in_copy, op, &(Map){.arena = &arena}), target, &arena);
+        keep_in(&s);
+    }
+    arena_release(&arena);
+    return keeps;
+}
+
+bool pass_keep_exponentials(Function *fn, const Target *target) {
+    if (!target->simd_lanes || fn->stage != STAGE_LOOP || !rewrite_region(fn->body, keep_if_grid, (void *)target))
+        return false;
+    pass_dce(fn);
+    return true;
+}

@@ -1,0 +1,106 @@
+/* Schedules for a CPU, where a block is one thread's work and its "threads" are the lanes of that thread's vectors.
+ * As on a GPU, the lanes go to the loop along which memory lies. Where lanes would not pay, a block has just one. */
+#include "codegen/schedule/plans.h"
+
+#include "compiler/ir/affine.h"
+#include "compiler/ir/memory.h"
+#include "support/numbers.h"
+
+enum {
+    VECTORS_AT_ONCE = 4, // Independent chains, which hide an instruction's latency.
+    LIGHT_OPS = 48,      // With more, one vector is enough work, and enough code.
+    SHARED_ROWS = 6,     // Of a product's register tile, which then takes three quarters of the registers.
+    BLOCK_POINTS = 4096, // Light points a block, which pays for handing the block to a thread.
+    BLOCK_ROW_TILES = 16,
+};
+
+static int vectors_at_once(const Survey *s, const Op *loop) {
+    int64_t extent = op_attr(loop, ATTR_TILE, loop_constant_extent(loop));
+    int64_t most = loop_num_ops(loop) > LIGHT_OPS ? 1
+                   : loop_holds_loops(loop)       ? s->target->simd_registers / 8
+                                                  : VECTORS_AT_ONCE;
+    return loop_is_irregular(s, loop)
+               ? 1
+               : (int)clamp_i64(extent < 0 ? most : cdiv_i64(extent, s->target->simd_lanes), 1, most);
+}
+
+static Layout lane_layout(const Survey *s, const Op *loop) {
+    return (Layout){.vector = 1, .spread = s->target->simd_lanes, .spacing = 1, .repeat = vectors_at_once(s, loop)};
+}
+
+/* Lanes have no atomics, output or memory of their own. */
+static bool allows_lanes(const Survey *s) {
+    return !op_holds_kind(s->grid, OP_ATOMIC) && !op_holds_kind(s->grid, OP_PRINT) && !s->thread_scratch_bytes &&
+           s->team_scratch_bytes <= s->target->max_shared_bytes;
+}
+
+static bool suits_rows(const Survey *s) { return s->main && !loop_is_irregular(s, s->main) && prefers_teams(s); }
+
+/* Whether each point runs along a row of its own, which one lane would read far better than many. */
+static bool points_walk_rows(const Survey *s, const Op *lanes) {
+    VEC_FOR(access, &s->accesses) {
+        int last = access_num_indices(access->op) - 1;
+        bool is_own = false;
+        for (int axis = 0; axis <= last; axis++)
+            is_own |= depends_on(&s->deps, access_index(access->op, axis), lanes);
+        Affine index = affine_of(access_index(access->op, last));
+        for (int i = 0; access->in_loop && access->along != lanes && is_own && i < index.num_terms; i++)
+            if (value_loop(index.terms[i].value) &&
+                value_is_inside(index.terms[i].value, s->axes.items[s->axes.count - 1]) &&
+                index.terms[i].value != loop_index(s->axes.items[s->axes.count - 1]))
+                return true;
+    }
+    return false;
+}
+
+static bool suits_points(const Survey *s) {
+    const Op *lanes = lane_axis(s);
+    int64_t extent = loop_constant_extent(lanes);
+    return !s->team_scratch_bytes && !loop_is_irregular(s, lanes) && !points_walk_rows(s, lanes) &&
+           (extent < 0 || extent > SMALL_LOOP);
+}
+
+static void lay_rows(Variant *variant) {
+    const Survey *s = &variant->survey;
+    VEC_FOR(loop, &s->teams)
+        loop_set_layout(*loop, lane_layout(s, *loop));
+    Op *last = s->axes.items[s->axes.count - 1];
+    Layout rows = SERIAL_LAYOUT;
+    if (loop_holds_loops(s->main) && loop_num_ops(last) <= LIGHT_OPS && !loop_is_irregular(s, last) &&
+        axis_shares_loads(s, last, s->main))
+        rows = (Layout){.vector = 1, .spread = 1, .spacing = 1, .repeat = SHARED_ROWS, .steps = BLOCK_ROW_TILES};
+    loop_set_layout(last, rows);
+    text_printf(&variant->description, "%d row%s at a time to a thread, with its lanes along '%s'", rows.repeat,
+                rows.repeat > 1 ? "s" : "", loop_name(s->main));
+}
+
+static void lay_points(Variant *variant) {
+    const Survey *s = &variant->survey;
+    Op *lanes = lane_axis(s);
+    Layout layout = lane_layout(s, lanes);
+    // Two steps or more let the full tiles go without masks.
+    layout.steps = s->has_loops ? 2 : (int)max_i64(BLOCK_POINTS / layout_tile(layout), 2);
+    loop_set_layout(lanes, layout);
+    text_printf(&variant->description, "%d points at a time to a thread, with its lanes along '%s'",
+                (int)layout_tile(layout), loop_name(lanes));
+}
+
+static void lay_single(Variant *variant) {
+    const Survey *s = &variant->survey;
+    Op *last = s->axes.items[s->axes.count - 1];
+    Layout layout = SERIAL_LAYOUT;
+    layout.steps = (int)min_i64(op_attr(last, ATTR_TILE, s->has_loops ? 1 : BLOCK_POINTS), INT32_MAX);
+    loop_set_layout(last, layout);
+    text_puts(&variant->description, "one point at a time to a thread");
+}
+
+void plan_simd(Variants *variants) {
+    Variant variant;
+    if (!variant_start(variants, &variant, FLAVOUR_SCALAR, variants_always(variants)))
+        return;
+    const Survey *s = &variant.survey;
+    bool rows = allows_lanes(s) && suits_rows(s), points = allows_lanes(s) && suits_points(s);
+    variant.threads = rows || points ? s->target->simd_lanes : 1;
+    (rows ? lay_rows : points ? lay_points : lay_single)(&variant);
+    variant_finish(variants, &variant);
+}
