@@ -4,6 +4,8 @@
 #include "codegen/target/target.h"
 #include "compiler/ir/ir.h"
 
+/* In codegen/split/. */
+bool pass_split_reductions(Function *fn, const Target *target);
 bool pass_expand_dma(Function *fn);
 bool pass_parallel_scans(Function *fn, const Target *target);
 bool pass_keep_exponentials(Function *fn, const Target *target);

@@ -12,6 +12,7 @@ bool pass_dce(Function *fn);
 bool pass_hoist_requires(Function *fn);
 bool pass_flatten_ifs(Function *fn);
 bool pass_hoist(Function *fn);
+bool pass_batch_scans(Function *fn);
 bool pass_fuse_passes(Function *fn);
 bool pass_shape_products(Function *fn);
 bool pass_place_checks(Function *fn);

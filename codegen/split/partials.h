@@ -1,0 +1,24 @@
+/* The workspace through which a reduction's results pass from one launch to the next: an array for each accumulator, in
+ * that accumulator's type, with an axis for the chunk and one for each of the site's axes from `first_axis` on. */
+#pragma once
+
+#include "codegen/split/site.h"
+
+typedef enum { CHUNKS_FIRST, CHUNKS_LAST } ChunkAxis;
+
+typedef struct {
+    const Site *site;
+    int first_axis;
+    ChunkAxis chunk_axis;
+    ValueList arrays;
+} Partials;
+
+/* Of one partial result of the site's loop. */
+int64_t partial_bytes(const Site *site);
+Partials partials_create(Builder *host, const Site *site, int first_axis, ChunkAxis chunk_axis, Value *num_chunks);
+/* Stores the results of `copy`, a copy of the site's loop that ends just before the cursor, if `predicate` holds. */
+void partials_store(const Partials *partials, Builder *b, const Map *copies, Op *copy, Value *chunk, Value *predicate);
+/* Replaces the site's loop by one that merges these chunks, and returns that. It has `chunk 0`. */
+Op *partials_merge(const Partials *partials, Bounds chunks);
+/* Computes the site's loop in a launch of its own, and replaces it by loads. */
+void site_compute_first(const Site *site);

@@ -1,0 +1,151 @@
+/* Spread a reduction whose longest row would set the wall time over a further axis of a launch, and merge the partial
+ * results in a fixed order. Ragged grids are balanced in the same way.
+ *
+ *   grid …     =>     if (a split pays) { launches over chunks; the grid, merging them } else { grid … }
+ *
+ * cost.c makes the choice, split_regular.c and split_loaded.c the launches. This runs after `place-checks`: a chunk
+ * visits only indices that the whole loop would have, so whatever made its accesses safe still holds. */
+#include "codegen/schedule/passes.h"
+#include "codegen/schedule/survey.h"
+#include "codegen/split/splits.h"
+#include "compiler/ir/clone.h"
+#include "compiler/passes/nest.h"
+
+enum { MAX_SPLITS = 8 }; // Of one grid. Each adds launches to compile.
+
+typedef struct {
+    Arena arena;
+    const Target *target;
+    Op *grid;
+    bool follows_words; // Some loop has a `chunk` to honour, and the others are then left alone.
+} Splitter;
+
+static bool has_word(const Op *loop) { return op_attr(loop, ATTR_CHUNK, 0) > 0; }
+
+/* The loop that follows the axes, if that is all there is to the grid and only the device knows its range. */
+static Op *ragged_loop(Splitter *s) {
+    Op *loop = s->grid;
+    while (loop && !value_is_inside(loop_lo(loop), s->grid) && !value_is_inside(loop_hi(loop), s->grid))
+        loop = nest_next_loop(loop, s->grid);
+    return loop;
+}
+
+static bool is_candidate(Splitter *s, Op *op) {
+    if (op->kind != OP_REDUCE)
+        return !s->follows_words && (op->kind == OP_GRID || op->kind == OP_EACH) && op == ragged_loop(s);
+    return op->results.count > 0 && (s->follows_words ? has_word(op) : !op_has_attr(op, ATTR_CHUNK));
+}
+
+/* Finds the next loop, from `op` on, for which some launch might want a split. */
+static bool find_site(Splitter *s, Op *op, Site *site, Cut *cut) {
+    for (; op; op = op_walk_next(op, loop_body(s->grid))) {
+        if (!is_candidate(s, op) || loop_constant_extent(op) == 0 || (!has_word(op) && loop_is_small(op)) ||
+            site_find(site, &s->arena, s->grid, op))
+            continue;
+        Builder host = builder_before(s->grid);
+        *cut = site_cut(site, &host, s->target);
+        if (!value_is_int(cut->pays, false))
+            return true;
+    }
+    return false;
+}
+
+static void refuse_word(Op *loop, const char *obstacle) {
+    Function *fn = op_function(loop);
+    function_remark(fn, loop->span, "the reduction over '%s' is not split: %s", binder_name(loop), obstacle);
+    diag_warning(fn->module->diags, loop->span, "'chunk %lld' on '%s' cannot be honoured: %s",
+                 (long long)op_attr(loop, ATTR_CHUNK, 0), binder_name(loop), obstacle);
+    op_remove_attr(loop, ATTR_CHUNK);
+}
+
+/* Leaves only the words that will be honoured. */
+static void review_words(Splitter *s) {
+    const Op *last = NULL;
+    int count = 0;
+    FOR_NESTED_OPS(op, loop_body(s->grid)) {
+        if (op->kind != OP_REDUCE || !has_word(op))
+            continue;
+        Site site;
+        const char *obstacle = site_find(&site, &s->arena, s->grid, op);
+        if (last && op_is_within(op, last))
+            obstacle = arena_printf(&s->arena, "the reduction over '%s' around it is split", binder_name(last));
+        else if (!obstacle && count++ >= MAX_SPLITS)
+            obstacle = "its grid has too many others that are split";
+        if (obstacle)
+            refuse_word(op, obstacle);
+        else
+            last = op;
+    }
+    s->follows_words = last != NULL;
+}
+
+static void remark_on_split(const Site *site) {
+    Function *fn = op_function(site->loop);
+    const Op *loop = site->loop;
+    const char *when =
+        site_is_regular(site) ? "where its points are few and it is long" : "where one range could set the wall time";
+    if (has_word(loop))
+        when = arena_printf(site->arena, "of about %lld", (long long)op_attr(loop, ATTR_CHUNK, 0));
+    function_remark(fn, loop->span, "the %s over '%s' is split into chunks %s%s",
+                    loop->kind == OP_REDUCE ? "reduction" : "ragged grid", binder_name(loop), when,
+                    site_is_regular(site) ? "" : "; a launch plans them from the loaded ranges");
+}
+
+/* A grid that does nothing long but merge is the last launch. Any other would be held to the merge's few points. */
+static void separate_merge(Splitter *s, Op *merge) {
+    Site site;
+    FOR_NESTED_OPS(op, loop_body(s->grid))
+        if (op_has(op, LOOP) && !op_is_within(merge, op) && !op_is_within(op, merge) && !loop_is_small(op)) {
+            if (!site_find(&site, &s->arena, s->grid, merge))
+                site_compute_first(&site);
+            return;
+        }
+}
+
+static void split_all(Splitter *s) {
+    Site site;
+    Cut cut;
+    for (int n = 0; n < MAX_SPLITS && find_site(s, loop_body(s->grid)->first, &site, &cut); n++) {
+        remark_on_split(&site);
+        Op *merge = site_is_regular(&site) ? split_regular(&site, &cut) : split_loaded(&site, &cut);
+        if (!merge)
+            return;
+        separate_merge(s, merge);
+    }
+}
+
+static void split_grid(Op *grid, const Target *target) {
+    Splitter s = {.target = target, .grid = grid};
+    review_words(&s);
+    Builder b = builder_before(grid);
+    Value *pays = const_bool(b.fn, false);
+    Site site;
+    Cut cut;
+    Op *from = loop_body(grid)->first;
+    for (int n = 0; n < MAX_SPLITS && find_site(&s, from, &site, &cut); n++) {
+        pays = build_binary(&b, OP_OR, pays, cut.pays);
+        from = op_walk_next(site.loop, loop_body(grid));
+    }
+    if (!value_is_const(pays)) {
+        Region *plain = op_region(build_branch(&b, pays), 1);
+        s.grid = clone_op(&b, grid, &(Map){.arena = &s.arena});
+        op_move(grid, plain, plain->last);
+    }
+    if (!value_is_int(pays, false))
+        split_all(&s);
+    arena_release(&s.arena);
+}
+
+bool pass_split_reductions(Function *fn, const Target *target) {
+    if (fn->stage != STAGE_LOOP)
+        return false;
+    Arena arena = {0};
+    int num_values = fn->num_values;
+    FOR_OPS_SAFE(op, fn->body) {
+        OpList grids = launches_in(op, &arena);
+        VEC_FOR(grid, &grids)
+            split_grid(*grid, target);
+    }
+    arena_release(&arena);
+    return fn->num_values > num_values;
+}

@@ -1,0 +1,47 @@
+/* Cut a reduction whose range the host knows into equal chunks.
+ *
+ *                                         %partial = scratch %M, %chunks
+ *   grid %i in 0..%M {                    grid %i in 0..%M { grid %c in 0..%chunks {
+ *     %s = reduce %j in 0..%N { … }  =>     store %partial[%i, %c] = reduce %j in chunk %c { … }
+ *     …                                   } }
+ *   }                                     grid %i in 0..%M { %s = reduce %c in 0..%chunks { load %partial[%i, %c] } … }
+ */
+#include "codegen/split/splits.h"
+
+#include "compiler/passes/nest.h"
+
+static Value *build_chunk_axis(Builder *b, const Site *site, Value *num_chunks) {
+    Value *chunk = build_axis(b, site->loop, const_i64(b->fn, 0), num_chunks);
+    op_remove_attr(value_loop(chunk), ATTR_TILE);
+    chunk->name = module_intern(b->fn->module, "chunk");
+    return chunk;
+}
+
+/* x / y rounded up, for any x >= 0, and at least 1. */
+static Value *build_parts_of(Builder *b, Value *x, Value *y) {
+    Value *last = build_binary_int(b, OP_SUB, build_binary_int(b, OP_MAX, x, 1), 1);
+    return build_binary_int(b, OP_ADD, build_binary(b, OP_DIV, last, y), 1);
+}
+
+Op *split_regular(const Site *site, const Cut *cut) {
+    Builder b = builder_before(site->grid);
+    b.span = site->loop->span;
+    Value *extent = build_extent(&b, site->loop), *granule = const_i64(b.fn, cut->granule);
+    Value *length = build_binary(&b, OP_MAX, build_parts_of(&b, extent, cut->most_chunks), cut->least_length);
+    length = build_binary(&b, OP_MUL, build_parts_of(&b, length, granule), granule);
+    Value *num_chunks = build_parts_of(&b, extent, length);
+    Partials partials = partials_create(&b, site, 0, cut->in_memory, num_chunks);
+
+    Map copies = {.arena = site->arena};
+    Value *chunk = cut->in_launch == CHUNKS_FIRST ? build_chunk_axis(&b, site, num_chunks) : NULL;
+    site_enter(site, &b, &copies);
+    chunk = chunk ? chunk : build_chunk_axis(&b, site, num_chunks);
+    Value *done = build_binary(&b, OP_MUL, chunk, length), *lo = build_binary(&b, OP_ADD, loop_lo(site->loop), done);
+    Value *hi = build_binary(&b, OP_ADD, lo, build_binary(&b, OP_MIN, length, build_binary(&b, OP_SUB, extent, done)));
+    Op *copy = site_copy_loop(site, &b, &copies, (Bounds){lo, hi});
+    partials_store(&partials, &b, &copies, copy, chunk, const_bool(b.fn, true));
+
+    // A count that the grid computes keeps the scheduler from compiling this short loop for every bucket of length.
+    b = builder_before(site->loop);
+    return partials_merge(&partials, (Bounds){const_i64(b.fn, 0), build_binary_int(&b, OP_MAX, num_chunks, 1)});
+}

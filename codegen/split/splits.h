@@ -1,0 +1,9 @@
+/* The two ways to cut a loop. Each adds launches before the site's grid, and returns the loop that now merges the
+ * chunks there. */
+#pragma once
+
+#include "codegen/split/cost.h"
+
+Op *split_regular(const Site *site, const Cut *cut);
+/* A ragged grid has nothing to merge: the site's grid is erased, and the result is NULL. */
+Op *split_loaded(const Site *site, const Cut *cut);
