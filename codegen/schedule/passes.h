@@ -4,7 +4,7 @@
 #include "codegen/target/target.h"
 #include "compiler/ir/ir.h"
 
-/* In codegen/split/. */
+/* In split/. */
 bool pass_split_reductions(Function *fn, const Target *target);
 bool pass_expand_dma(Function *fn);
 bool pass_parallel_scans(Function *fn, const Target *target);

@@ -41,8 +41,6 @@ static bool mark_varying(Batch *batch, Op *op) {
     return found;
 }
 
-static bool is_host_scratch(const Op *op) { return op->kind == OP_SCRATCH && op_is_on_host(op); }
-
 static const char *scratch_obstacle(Batch *batch, const Op *scratch) {
     if (array_rank(op_result(scratch, 0)) == MAX_RANK)
         return "its scratch has no axis to spare";
@@ -55,7 +53,7 @@ static const char *scratch_obstacle(Batch *batch, const Op *scratch) {
 static const char *find_obstacle(Batch *batch) {
     const char *obstacle = host_scan_obstacle(batch->scan);
     for (Op *op = loop_body(batch->scan)->first; op && !obstacle; op = op_walk_next(op, loop_body(batch->scan))) {
-        if (is_host_scratch(op))
+        if (op_is_workspace(op))
             obstacle = scratch_obstacle(batch, op);
         else if (op->kind == OP_SCAN && op_is_on_host(op) && op_holds_kind(op, OP_GRID) &&
                  (varies(batch, loop_lo(op)) || varies(batch, loop_hi(op)) || varies(batch, loop_body(op)->last)))
@@ -261,7 +259,7 @@ static void batch_scan(Batch *batch) {
     host_scan_check_first(scan);
     OpList scratches = {0}, grids = launches_in(scan, &batch->arena);
     FOR_NESTED_OPS(op, loop_body(scan))
-        if (is_host_scratch(op))
+        if (op_is_workspace(op))
             VEC_PUSH(&batch->arena, &scratches, op);
     Builder b = builder_before(scan);
     enter_batches(batch, &b, build_steps_in_flight(&b, scan, &scratches));

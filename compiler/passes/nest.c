@@ -87,6 +87,16 @@ OpList launches_in(Op *op, Arena *arena) {
     return grids;
 }
 
+bool op_is_workspace(const Op *op) { return op->kind == OP_SCRATCH && op_is_on_host(op); }
+
+int op_size(const Op *op) {
+    int size = 1;
+    VEC_FOR(region, &op->regions)
+        FOR_NESTED_OPS(inner, *region)
+            size++;
+    return size;
+}
+
 static bool is_narrow(const Value *value) {
     Type type = value_def(value, OP_CAST) ? op_operand(value->op, 0)->type : value->type;
     return type == TYPE_F16 || type == TYPE_BF16 || type == TYPE_I8;

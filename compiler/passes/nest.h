@@ -22,6 +22,10 @@ Op *build_branch(Builder *b, Value *condition);
 /* The outermost grids in an op, itself included. */
 OpList launches_in(Op *op, Arena *arena);
 
+/* Whether it declares scratch in the kernel's body. */
+bool op_is_workspace(const Op *op);
+/* The number of ops in it, itself included. */
+int op_size(const Op *op);
 /* Whether it is a float or integer product of two 16-bit floats or two bytes, as tensor cores take. */
 bool op_is_narrow_product(const Op *op);
 /* Why the steps of a scan around grids must stay on the host, whatever they touch. NULL if they need not. */

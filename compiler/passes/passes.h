@@ -12,9 +12,11 @@ bool pass_dce(Function *fn);
 bool pass_hoist_requires(Function *fn);
 bool pass_flatten_ifs(Function *fn);
 bool pass_hoist(Function *fn);
+bool pass_fuse_grids(Function *fn);
 bool pass_batch_scans(Function *fn);
 bool pass_fuse_passes(Function *fn);
 bool pass_shape_products(Function *fn);
 bool pass_place_checks(Function *fn);
+bool pass_unroll_scans(Function *fn);
 /* Not in passes.def: `--unchecked` runs it after them. */
 bool pass_drop_checks(Function *fn);

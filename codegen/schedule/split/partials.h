@@ -2,7 +2,7 @@
  * that accumulator's type, with an axis for the chunk and one for each of the site's axes from `first_axis` on. */
 #pragma once
 
-#include "codegen/split/site.h"
+#include "codegen/schedule/split/site.h"
 
 typedef enum { CHUNKS_FIRST, CHUNKS_LAST } ChunkAxis;
 

@@ -1,4 +1,4 @@
-#include "codegen/split/partials.h"
+#include "codegen/schedule/split/partials.h"
 
 #include "compiler/ir/clone.h"
 #include "compiler/ir/memory.h"

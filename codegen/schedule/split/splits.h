@@ -2,7 +2,7 @@
  * chunks there. */
 #pragma once
 
-#include "codegen/split/cost.h"
+#include "codegen/schedule/split/cost.h"
 
 Op *split_regular(const Site *site, const Cut *cut);
 /* A ragged grid has nothing to merge: the site's grid is erased, and the result is NULL. */

@@ -2,7 +2,7 @@
  * alone, so the same inputs always give the same chunks. */
 #pragma once
 
-#include "codegen/split/partials.h"
+#include "codegen/schedule/split/partials.h"
 #include "codegen/target/target.h"
 
 typedef struct {

@@ -1,4 +1,4 @@
-#include "codegen/split/site.h"
+#include "codegen/schedule/split/site.h"
 
 #include "compiler/ir/clone.h"
 #include "compiler/ir/memory.h"

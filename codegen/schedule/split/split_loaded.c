@@ -6,7 +6,7 @@
  *   merge    The original grid merges each row's chunks. A ragged grid needs no such launch.
  *
  * Rows of 1, 0 and 9 at a length of 4 have the first chunks 0, 1 and 1, and 4 in all. */
-#include "codegen/split/splits.h"
+#include "codegen/schedule/split/splits.h"
 
 #include "compiler/ir/memory.h"
 #include "compiler/passes/nest.h"

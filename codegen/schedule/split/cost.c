@@ -1,4 +1,4 @@
-#include "codegen/split/cost.h"
+#include "codegen/schedule/split/cost.h"
 
 #include "codegen/schedule/survey.h"
 #include "compiler/ir/affine.h"

@@ -6,7 +6,7 @@
  *     …                                   } }
  *   }                                     grid %i in 0..%M { %s = reduce %c in 0..%chunks { load %partial[%i, %c] } … }
  */
-#include "codegen/split/splits.h"
+#include "codegen/schedule/split/splits.h"
 
 #include "compiler/passes/nest.h"
 

@@ -6,8 +6,8 @@
  * cost.c makes the choice, split_regular.c and split_loaded.c the launches. This runs after `place-checks`: a chunk
  * visits only indices that the whole loop would have, so whatever made its accesses safe still holds. */
 #include "codegen/schedule/passes.h"
+#include "codegen/schedule/split/splits.h"
 #include "codegen/schedule/survey.h"
-#include "codegen/split/splits.h"
 #include "compiler/ir/clone.h"
 #include "compiler/passes/nest.h"
 
