@@ -28,7 +28,8 @@ static Split split_offset(Emitter *e, const Value *offset, int depth) {
         return (Split){ll_int_like(whole.varying, 0), offset->bits};
     const Op *op = offset->op;
     bool scales = value_def(offset, OP_MUL) && value_is_const(op_operand(op, 1));
-    if (depth == MAX_SPLIT_DEPTH || !(scales || value_def(offset, OP_ADD)))
+    // Of a value of the host's, only the value itself is passed to the launch.
+    if (depth == MAX_SPLIT_DEPTH || !(scales || value_def(offset, OP_ADD)) || !op_enclosing(op, OP_LAUNCH))
         return whole;
     Split x = split_offset(e, op_operand(op, 0), depth + 1), y = split_offset(e, op_operand(op, 1), depth + 1);
     uint64_t constant = scales ? x.constant * y.constant : x.constant + y.constant;
