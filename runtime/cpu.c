@@ -144,8 +144,8 @@ static void cpu_release_workspace(kiln_stream *stream, void *memory) {
     pthread_mutex_unlock(&cpu->cache_lock);
 }
 
-static kiln_status cpu_launch(kiln_stream *stream, kiln_kernel *kernel, int64_t blocks, uint64_t *slots) {
-    if (kiln_pool_run(kernel, slots, blocks, (int)stream->processors))
+static kiln_status cpu_launch(kiln_stream *stream, kiln_kernel *kernel, int64_t blocks, const Parameters *parameters) {
+    if (kiln_pool_run(kernel, parameters->slots, blocks, (int)stream->processors))
         return KILN_OK;
     return kiln_fail(stream, KILN_OUT_OF_MEMORY, "cannot start a thread to run the kernel");
 }

@@ -1,5 +1,6 @@
 /* The CUDA device. Each call runs in the stream's context, and leaves the thread with the one that it had. */
 #include "runtime/cuda_context.h"
+#include "runtime/tensor_map.h"
 
 #include <stdlib.h>
 
@@ -192,10 +193,10 @@ static void cuda_release_workspace(kiln_stream *stream, void *memory) {
 
 // ---- Kernels
 
-/* The driver copies the slots before it returns. */
+/* The driver copies the parameters before it returns. */
 static int launch_in_parts(kiln_stream *stream, const kiln_kernel *kernel, void *function, int64_t blocks,
-                           uint64_t *slots) {
-    void *parameters[] = {slots};
+                           uint64_t *slots, EncodedMap *maps) {
+    void *parameters[] = {slots, maps};
     int64_t most = MAX_GRID_BLOCKS / kernel->cluster;
     int result = 0;
     for (int64_t first = 0, count; first < blocks && !result; first += count) {
@@ -207,11 +208,15 @@ static int launch_in_parts(kiln_stream *stream, const kiln_kernel *kernel, void 
     return result;
 }
 
-static kiln_status cuda_launch(kiln_stream *stream, kiln_kernel *kernel, int64_t blocks, uint64_t *slots) {
+static kiln_status cuda_launch(kiln_stream *stream, kiln_kernel *kernel, int64_t blocks, const Parameters *parameters) {
     void *previous = enter(stream), *function;
     kiln_status status = kiln_cuda_load_kernel(stream, state_of(stream)->context, kernel, &function);
+    EncodedMap maps[parameters->num_maps + 1];
+    for (int i = 0; i < parameters->num_maps && !status; i++)
+        status = kiln_cuda_check(stream, kiln_cuda_encode_map(&parameters->maps[i], &maps[i]), "make a tensor map");
     if (!status)
-        status = kiln_cuda_check(stream, launch_in_parts(stream, kernel, function, blocks, slots), "launch a kernel");
+        status = kiln_cuda_check(stream, launch_in_parts(stream, kernel, function, blocks, parameters->slots, maps),
+                                 "launch a kernel");
     kiln_cuda_leave(previous);
     return status;
 }

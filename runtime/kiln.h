@@ -213,6 +213,18 @@ typedef struct {
     size_t bytes;
 } kiln_workspace;
 
+enum { KILN_MAX_MAP_RANK = 5 };
+
+/* An array that a GPU's copy engine moves a box at a time. */
+typedef struct {
+    const void *address;
+    int element_bytes, rank;
+    int64_t sizes[KILN_MAX_MAP_RANK];
+    const int64_t *strides; /* In elements; NULL if it is dense. */
+    int64_t box[KILN_MAX_MAP_RANK];
+    int swizzle_bytes;
+} kiln_tensor_map;
+
 /* Checks a call's arguments, and picks the best of the function's codes for the stream. */
 kiln_status kiln_validate(kiln_stream *stream, const kiln_function *function, const uint64_t *arguments,
                           kiln_code *code);
@@ -225,6 +237,8 @@ kiln_status kiln_reserve(kiln_stream *stream, kiln_workspace *workspace, const c
 void kiln_release(kiln_stream *stream, kiln_workspace *workspace);
 /* `blocks` counts clusters, if the kernel has them. */
 kiln_status kiln_launch(kiln_stream *stream, kiln_kernel *kernel, int64_t blocks, uint64_t *slots);
+kiln_status kiln_launch_with_maps(kiln_stream *stream, const kiln_tensor_map *maps, int num_maps, kiln_kernel *kernel,
+                                  int64_t blocks, uint64_t *slots);
 
 #ifdef __cplusplus
 }

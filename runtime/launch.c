@@ -91,13 +91,18 @@ void kiln_record_fault(kiln_stream *stream, const char *message) {
 
 /* A kernel reports its check n as SITES + n. With SITES the address of its messages counted in pointers, that sum is
  * the address of the right message, so no table of launches is kept and a replayed graph reports faults too. */
-kiln_status kiln_launch(kiln_stream *stream, kiln_kernel *kernel, int64_t blocks, uint64_t *slots) {
+kiln_status kiln_launch_with_maps(kiln_stream *stream, const kiln_tensor_map *maps, int num_maps, kiln_kernel *kernel,
+                                  int64_t blocks, uint64_t *slots) {
     if (blocks <= 0)
         return KILN_OK;
     slots[KILN_SLOT_FAULT] = (uintptr_t)stream->fault_word;
     slots[KILN_SLOT_SITES] = kernel->faults ? (uintptr_t)kernel->faults / sizeof *kernel->faults : 1;
     slots[KILN_SLOT_FIRST_BLOCK] = 0;
-    return stream->ops->launch(stream, kernel, blocks, slots);
+    return stream->ops->launch(stream, kernel, blocks, &(Parameters){slots, maps, num_maps});
+}
+
+kiln_status kiln_launch(kiln_stream *stream, kiln_kernel *kernel, int64_t blocks, uint64_t *slots) {
+    return kiln_launch_with_maps(stream, NULL, 0, kernel, blocks, slots);
 }
 
 kiln_status kiln_kernel_resources(kiln_stream *stream, kiln_kernel *kernel, int *registers, int *local_bytes) {

@@ -268,7 +268,9 @@ static kiln_status submit(kiln_stream *stream, MetalStream *metal, kiln_kernel *
     return KILN_OK;
 }
 
-static kiln_status metal_launch(kiln_stream *stream, kiln_kernel *kernel, int64_t blocks, uint64_t *slots) {
+static kiln_status metal_launch(kiln_stream *stream, kiln_kernel *kernel, int64_t blocks,
+                                const Parameters *parameters) {
+    uint64_t *slots = parameters->slots;
     kiln_status status = check_arrays(stream, kernel, slots);
     if (status)
         return status;

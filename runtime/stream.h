@@ -10,6 +10,13 @@
 /* The header of a launch's slots. codegen/target/launch.h is the kernel's side of this. */
 enum { KILN_SLOT_FAULT, KILN_SLOT_SITES, KILN_SLOT_FIRST_BLOCK };
 
+/* What a kernel takes. */
+typedef struct {
+    uint64_t *slots;
+    const kiln_tensor_map *maps;
+    int num_maps;
+} Parameters;
+
 /* Arguments have been checked, and no size is 0. */
 typedef struct {
     /* Sets the stream's fields down to `state`. After a failure, `close` is not called. */
@@ -23,7 +30,7 @@ typedef struct {
     kiln_status (*download)(kiln_stream *stream, void *host, const void *memory, size_t bytes);
     kiln_status (*allocate_workspace)(kiln_stream *stream, size_t bytes, void **memory);
     void (*release_workspace)(kiln_stream *stream, void *memory);
-    kiln_status (*launch)(kiln_stream *stream, kiln_kernel *kernel, int64_t blocks, uint64_t *slots);
+    kiln_status (*launch)(kiln_stream *stream, kiln_kernel *kernel, int64_t blocks, const Parameters *parameters);
     kiln_status (*resources)(kiln_stream *stream, kiln_kernel *kernel, int *registers, int *local_bytes);
     kiln_status (*start_timer)(kiln_stream *stream);
     kiln_status (*stop_timer)(kiln_stream *stream, double *seconds);

@@ -1,5 +1,7 @@
 #include "codegen/host/needs.h"
 
+#include "compiler/ir/matrix.h"
+
 static void use(Needs *needs, Value *value) {
     if (value_is_const(value))
         return;
@@ -24,6 +26,12 @@ static void use_operands(Needs *needs, Op *op) {
         Launch launch = launch_describe(op, needs->ops.arena);
         VEC_FOR(capture, &launch.captures)
             use(needs, *capture);
+        VEC_FOR(map, &launch.maps) {
+            Value *array = tensor_map_array(*map);
+            use(needs, array);
+            VEC_FOR(size_or_stride, &array->op->operands)
+                use(needs, (*size_or_stride)->value);
+        }
     }
 }
 

@@ -5,7 +5,7 @@
 #include "codegen/host/body.h"
 #include "codegen/host/emitter.h"
 
-#include "compiler/ir/memory.h"
+#include "compiler/ir/matrix.h"
 
 #include <assert.h>
 #include <inttypes.h>
@@ -52,6 +52,32 @@ static void write_scratch(Body *b, const Op *op) {
     call_runtime(b, opening, sizes, array_rank(array));
 }
 
+/* `count` of the op's operands, with commas between. */
+static const char *operand_list(Body *b, const Op *op, int first, int count) {
+    Text list = {.arena = b->arena};
+    for (int i = 0; i < count; i++)
+        text_printf(&list, "%s%s", i ? ", " : "", body_text(b, op_operand(op, first + i)));
+    return text_string(&list);
+}
+
+/* Returns the name of an array of them. */
+static const char *write_maps(Body *b, const OpList *maps) {
+    const char *name = names_take(&b->names, "maps");
+    body_line(b, "const kiln_tensor_map %s[] = {", name);
+    VEC_FOR(map, maps) {
+        const Value *array = tensor_map_array(*map);
+        int rank = array_rank(array);
+        const char *strides = array_is_strided(array) ? arena_printf(b->arena, "(const int64_t[]){%s}",
+                                                                     operand_list(b, array->op, rank, rank))
+                                                      : "NULL";
+        body_line(b, "    {%s, %d, %d, {%s}, %s, {%s}, %d},", body_text(b, array), type_bytes(array->type), rank,
+                  operand_list(b, array->op, 0, rank), strides, operand_list(b, *map, 1, rank),
+                  tensor_map_swizzle(*map));
+    }
+    body_line(b, "};");
+    return name;
+}
+
 static void write_launch(Body *b, const Op *op) {
     int index = plan_of(b)->next_kernel++;
     const Launch *launch = &plan_of(b)->file->kernels.items[index].launch;
@@ -65,8 +91,11 @@ static void write_launch(Body *b, const Op *op) {
     if (*op_text(op))
         body_line(b, "// %s", c_comment(b->arena, op_text(op)));
     const char *blocks = body_text(b, op_operand(op, 0));
-    call_runtime(b, arena_printf(b->arena, "kiln_launch(stream, &kiln_kernels[%d], %s, (uint64_t[]){", index, blocks),
-                 slots, count);
+    const char *call = launch->maps.count ? arena_printf(b->arena, "kiln_launch_with_maps(stream, %s, %d",
+                                                         write_maps(b, &launch->maps), launch->maps.count)
+                                          : "kiln_launch(stream";
+    call_runtime(b, arena_printf(b->arena, "%s, &kiln_kernels[%d], %s, (uint64_t[]){", call, index, blocks), slots,
+                 count);
 }
 
 static void write_condition(Body *b, const Op *op) {

@@ -29,3 +29,29 @@ void ptx_barrier(Emitter *e, const Op *op) {
     case SCOPE_CLUSTER: cluster_barrier(e, (Phase)op_attr(op, ATTR_PHASE, PHASE_BOTH)); break;
     }
 }
+
+/* An id in a register makes ptxas reserve all the barriers. */
+void ptx_named_barrier(Emitter *e, const Op *op) {
+    const Value *id = op_operand(op, 0);
+    Asm a = asm_begin(e);
+    asm_line(&a, "bar.%s %s, %d;", op_attr(op, ATTR_PHASE, PHASE_BOTH) == PHASE_ARRIVE ? "arrive" : "sync",
+             value_is_const(id) ? arena_printf(a.text.arena, "%d", (int)id->bits) : asm_input(&a, emit_value(e, id)),
+             (int)op_operand(op, 1)->bits);
+    asm_end(&a, ASM_COLLECTIVE);
+}
+
+void ptx_elect(Emitter *e, const Op *op) {
+    Asm a = asm_begin(e);
+    asm_line(&a,
+             e->target->has_copy_engine ? "elect.sync _|%s, 0xffffffff;"
+                                        : "{ .reg .u32 lane; mov.u32 lane, %%laneid; setp.eq.u32 %s, lane, 0; }",
+             asm_output(&a, TYPE_BOOL));
+    define(e, op_result(op, 0), asm_end(&a, ASM_COLLECTIVE)[0]);
+}
+
+void ptx_set_registers(Emitter *e, const Op *op) {
+    Asm a = asm_begin(e);
+    asm_line(&a, "setmaxnreg.%s.sync.aligned.u32 %d;", op->kind == OP_CLAIM_REGISTERS ? "inc" : "dec",
+             (int)op_operand(op, 0)->bits);
+    asm_end(&a, ASM_COLLECTIVE);
+}

@@ -44,7 +44,18 @@ const char *ptx_element_operand(Asm *a, const Op *op, int array, int offset);
 /* False if the op is not about mbarriers or asynchronous copies. */
 bool ptx_async(Emitter *e, const Op *op);
 
+// ---- matrix.c, tensor_maps.c
+
+/* False if the op is not about tensor cores. */
+bool ptx_matrix(Emitter *e, const Op *op);
+/* Defines the launch's maps, and has the first thread fetch them. */
+void ptx_define_maps(Emitter *e, LLVMValueRef thread_id);
+void ptx_tensor_copy(Emitter *e, const Op *op);
+
 // ---- collective.c
 
 void ptx_shuffle(Emitter *e, const Op *op);
 void ptx_barrier(Emitter *e, const Op *op);
+void ptx_named_barrier(Emitter *e, const Op *op);
+void ptx_elect(Emitter *e, const Op *op);
+void ptx_set_registers(Emitter *e, const Op *op);

@@ -73,7 +73,13 @@ static bool emit_op(Emitter *e, const Op *op) {
     case OP_SHUFFLE:
     case OP_SHUFFLE_XOR: ptx_shuffle(e, op); break;
     case OP_BARRIER: ptx_barrier(e, op); break;
-    default: return ptx_async(e, op);
+    case OP_NAMED_BARRIER: ptx_named_barrier(e, op); break;
+    case OP_ELECT: ptx_elect(e, op); break;
+    case OP_RELEASE_REGISTERS:
+    case OP_CLAIM_REGISTERS: ptx_set_registers(e, op); break;
+    case OP_TENSOR_LOAD:
+    case OP_TENSOR_STORE: ptx_tensor_copy(e, op); break;
+    default: return ptx_matrix(e, op) || ptx_async(e, op);
     }
     return true;
 }
@@ -105,21 +111,37 @@ static void add_directive(Unit *unit, LLVMValueRef entry, const char *name, int6
         LLVMCreateStringAttribute(unit->context, name, (unsigned)strlen(name), text, (unsigned)strlen(text)));
 }
 
+/* Parameters count from 1. */
+static void pass_by_value(Unit *unit, LLVMValueRef entry, unsigned parameter, int64_t bytes, int alignment) {
+    LLVMTypeRef type = LLVMArrayType2(ll_type(unit, TYPE_U64), (uint64_t)bytes / SLOT_BYTES);
+    unsigned by_value = LLVMGetEnumAttributeKindForName("byval", strlen("byval"));
+    LLVMAddAttributeAtIndex(entry, parameter, LLVMCreateTypeAttribute(unit->context, by_value, type));
+    LLVMAddAttributeAtIndex(entry, parameter, ll_attribute(unit, "align", (uint64_t)alignment));
+}
+
+static void add_maps(Unit *unit, LLVMValueRef entry, int64_t count) {
+    static const char in_place[] = "nvvm.grid_constant"; // Or LLVM would copy them to where the engine cannot read.
+    pass_by_value(unit, entry, 2, count * TENSOR_MAP_BYTES, TENSOR_MAP_ALIGNMENT);
+    LLVMAddAttributeAtIndex(entry, 2, LLVMCreateStringAttribute(unit->context, in_place, strlen(in_place), "", 0));
+}
+
 static LLVMValueRef add_entry(Unit *unit, const Launch *launch, const char *symbol) {
     LLVMTypeRef pointer = LLVMPointerTypeInContext(unit->context, 0);
-    LLVMValueRef entry = LLVMAddFunction(unit->module, symbol,
-                                         LLVMFunctionType(LLVMVoidTypeInContext(unit->context), &pointer, 1, false));
+    LLVMTypeRef type = LLVMFunctionType(LLVMVoidTypeInContext(unit->context), (LLVMTypeRef[]){pointer, pointer},
+                                        launch->maps.count ? 2 : 1, false);
+    LLVMValueRef entry = LLVMAddFunction(unit->module, symbol, type);
     LLVMSetFunctionCallConv(entry, LLVMPTXKernelCallConv);
     LLVMAddAttributeAtIndex(entry, LLVMAttributeFunctionIndex, ll_attribute(unit, "convergent", 0));
 
-    LLVMTypeRef slots = LLVMArrayType2(ll_type(unit, TYPE_U64), NUM_HEADER_SLOTS + (uint64_t)launch->captures.count);
-    unsigned by_value = LLVMGetEnumAttributeKindForName("byval", strlen("byval"));
-    LLVMAddAttributeAtIndex(entry, 1, LLVMCreateTypeAttribute(unit->context, by_value, slots));
-    LLVMAddAttributeAtIndex(entry, 1, ll_attribute(unit, "align", SLOT_BYTES));
+    pass_by_value(unit, entry, 1, (NUM_HEADER_SLOTS + (int64_t)launch->captures.count) * SLOT_BYTES, SLOT_BYTES);
+    if (launch->maps.count)
+        add_maps(unit, entry, launch->maps.count);
 
     add_directive(unit, entry, "nvvm.reqntid", launch->threads);
     if (op_has_attr(launch->op, ATTR_RESIDENT))
         add_directive(unit, entry, "nvvm.minctasm", op_attr(launch->op, ATTR_RESIDENT, 1));
+    if (launch->registers)
+        add_directive(unit, entry, "nvvm.maxnreg", launch->registers);
     if (launch->cluster > 1)
         add_directive(unit, entry, "nvvm.cluster_dim", launch->cluster);
     return entry;
@@ -127,10 +149,11 @@ static LLVMValueRef add_entry(Unit *unit, const Launch *launch, const char *symb
 
 static bool check_limits(const Launch *launch, const Target *target, Diagnostics *diags) {
     Span span = launch->op->span;
-    if (NUM_HEADER_SLOTS + launch->captures.count > MAX_SLOTS)
+    int most = MAX_SLOTS - NUM_HEADER_SLOTS - launch->maps.count * (TENSOR_MAP_BYTES / SLOT_BYTES);
+    if (launch->captures.count > most)
         diag_error(diags, span,
                    "this grid uses %d arrays, sizes and scalars from outside it, but a GPU takes %d at most",
-                   launch->captures.count, MAX_SLOTS - NUM_HEADER_SLOTS);
+                   launch->captures.count, most);
     else if (launch->cluster > target->max_cluster || launch->threads > target->max_threads)
         diag_error(diags, span, "%s cannot run clusters of %d blocks of %d threads", target->name, launch->cluster,
                    launch->threads);
@@ -158,6 +181,7 @@ bool ptx_emit(Backend *backend, const Launch *launch, const Target *target, cons
     for (int i = 0; i < launch->captures.count; i++)
         define(&e, launch->captures.items[i], emit_capture(&e, i));
     e.block_id = block_id(&e);
+    ptx_define_maps(&e, special_register(&e, "tid.x"));
     emit_region(&e, op_region(launch->op, 0));
     emit_return(&e);
     return unit_close(&unit, passes, form, LLVMAssemblyFile, out);

@@ -1,4 +1,5 @@
 /* The ops that start asynchronous copies, and those that wait for them in groups. */
+#include "codegen/sim/matrix.h"
 #include "codegen/sim/mbarrier.h"
 #include "compiler/ir/memory.h"
 
@@ -92,6 +93,8 @@ static bool target_has(const Target *target, const Step *step) {
     switch (step->kind) {
     case OP_BULK_LOAD:
     case OP_BULK_STORE:
+    case OP_TENSOR_LOAD:
+    case OP_TENSOR_STORE:
     case OP_SEND_ASYNC:
     case OP_ASYNC_FENCE: return target->has_copy_engine;
     default: return target->copies_async;
@@ -107,6 +110,8 @@ bool async_perform(Cluster *c, Thread *thread, const Step *step) {
     switch (op->kind) {
     case OP_BULK_LOAD:
     case OP_BULK_STORE: start_bulk_copy(c, thread, step); break;
+    case OP_TENSOR_LOAD:
+    case OP_TENSOR_STORE: start_tensor_copy(c, thread, step); break;
     case OP_COPY_ASYNC: start_copy(c, thread, step); break;
     case OP_SEND_ASYNC: start_send(c, thread, step); break;
     case OP_ASYNC_FENCE: fence(c, thread, step); break;

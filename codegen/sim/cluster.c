@@ -1,6 +1,7 @@
 /* What threads do together. A group meets at a collective op once all its threads stand at that very op; when no
  * group can meet and some thread has not ended, the hardware would hang or give garbage. */
 #include "codegen/sim/mbarrier.h"
+#include "codegen/sim/teams.h"
 
 static Phase phase_of(const Step *step) { return (Phase)op_attr(step->op, ATTR_PHASE, PHASE_BOTH); }
 
@@ -11,8 +12,7 @@ static Scope scope_of(const Step *step) {
     return (Scope)op_attr(step->op, ATTR_SCOPE, SCOPE_BLOCK);
 }
 
-/* The first thread that is not at `step`, or NULL. */
-static const Thread *straggler(const Group *group, const Step *step) {
+const Thread *group_straggler(const Group *group, const Step *step) {
     for (int i = 0; i < group->count; i++)
         if (group->threads[i].step != step)
             return &group->threads[i];
@@ -23,7 +23,7 @@ static const Thread *straggler(const Group *group, const Step *step) {
 static const Step *meeting(const Cluster *c, const Group *group, Scope scope) {
     const Step *step = group->threads[0].step;
     bool collective = step->code != STEP_END && op_has(step->op, COLLECTIVE);
-    return !c->run->stopped && collective && scope_of(step) == scope && !straggler(group, step) ? step : NULL;
+    return !c->run->stopped && collective && scope_of(step) == scope && !group_straggler(group, step) ? step : NULL;
 }
 
 static void move_on(const Group *group) {
@@ -70,8 +70,14 @@ static bool finish_wait(Cluster *c, Warp *warp) {
     return true;
 }
 
+static bool is_team_work(const Step *step) {
+    return step->kind != OP_BARRIER && step->kind != OP_SHUFFLE && step->kind != OP_SHUFFLE_XOR;
+}
+
 /* False, with nothing done, if the warp must wait for others. */
 static bool perform_as_warp(Cluster *c, Warp *warp, const Step *step) {
+    if (is_team_work(step))
+        return teams_perform(c, warp, step);
     if (step->kind != OP_BARRIER) {
         shuffle(c, &warp->group, step);
         return true;
@@ -139,8 +145,12 @@ static const Group *group_of(const Cluster *c, const Thread *thread, Scope scope
 
 static void report_stuck(Cluster *c, const Thread *thread) {
     const Step *step = thread->step;
-    const Thread *absent = straggler(group_of(c, thread, scope_of(step)), step);
+    const Thread *absent = group_straggler(group_of(c, thread, scope_of(step)), step);
     const Warp *warp = &c->warps[thread->warp];
+    if (!absent && is_team_work(step)) {
+        teams_report_stuck(c, warp);
+        return;
+    }
     if (!absent && warp->arrivals == warp->waits) {
         run_hazard(c->run, HAZARD_DIVERGENCE, step->op, "%s waits at the cluster's barrier without having arrived",
                    cluster_thread_name(c, thread));
@@ -151,21 +161,22 @@ static void report_stuck(Cluster *c, const Thread *thread) {
     const char *other = cluster_thread_name(c, absent);
     bool ended = absent->step->code == STEP_END;
     if (run_hazard(c->run, HAZARD_DIVERGENCE, step->op, "divergent %s: %s waits here for %s, which %s",
-                   step->kind == OP_BARRIER ? "barrier" : "shuffle", cluster_thread_name(c, thread), other,
-                   ended ? "has ended" : "never comes") &&
+                   step->kind == OP_SHUFFLE_XOR ? "shuffle" : op_info[step->kind].text, cluster_thread_name(c, thread),
+                   other, ended ? "has ended" : "never comes") &&
         !ended)
         run_note(c->run, absent->step->op, "%s waits here", other);
 }
 
-/* A thread at an mbarrier comes first: those at barriers are probably waiting for it. */
+/* How likely it is that the others are only waiting for a thread that stands here. */
+static int blame(const Step *step) {
+    return step->kind == OP_MBARRIER_WAIT ? 1 : step->kind != OP_NAMED_BARRIER && is_team_work(step) ? 2 : 0;
+}
+
 static const Thread *first_waiting(const Cluster *c) {
     const Thread *first = NULL;
     for (const Thread *thread = c->all.threads; thread < c->all.threads + c->all.count; thread++) {
-        if (thread->step->code == STEP_END)
-            continue;
-        if (thread->step->kind == OP_MBARRIER_WAIT)
-            return thread;
-        first = first ? first : thread;
+        if (thread->step->code != STEP_END && (!first || blame(thread->step) > blame(first->step)))
+            first = thread;
     }
     return first;
 }
@@ -190,5 +201,6 @@ void cluster_run(Cluster *c) {
     if (c->run->stopped)
         return;
     mbarriers_end_cluster(c);
+    teams_end_cluster(c);
     pending_end_threads(c);
 }

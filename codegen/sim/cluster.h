@@ -11,6 +11,7 @@
 typedef struct Pending Pending;
 typedef struct Mbarrier Mbarrier;
 typedef struct Clocks Clocks;
+typedef struct Teams Teams;
 
 typedef struct {
     const Step *step; // The next. Between turns it is one that needs other threads, or the end.
@@ -50,10 +51,13 @@ typedef struct {
     const Thread *running;       //
     const Step *unsettled_send;  // A send to another block that no cluster barrier has followed yet.
     Arena arena;                 // For asynchronous work. Released as each cluster ends.
-    int num_agents;              // The threads, and then the mbarriers, in whose name work completes.
+    int num_agents;              // The threads, then the mbarriers and the warpgroups, in whose name work completes.
+    int num_mbarriers;           //
     Mbarrier *mbarriers;         //
     int *first_mbarrier;         // By an array's id: 1 + the index of its first, or 0.
     bool stirred;                // An mbarrier has changed, so a thread that waits may be able to go on.
+    Teams *teams;                // By block, or NULL.
+    bool *checked_accumulators;  // By value id: see wgmma.c.
 } Cluster;
 
 /* A Moment is the clock, and below it an agent's index. */
@@ -63,6 +67,8 @@ static inline Moment moment_of(int64_t clock, int agent) { return (Moment)clock 
 static inline int64_t moment_clock(Moment moment) { return (int64_t)(moment >> AGENT_BITS); }
 static inline int moment_agent(Moment moment) { return (int)(moment % MAX_AGENTS); }
 
+/* The first thread that is not at `step`, or NULL. */
+const Thread *group_straggler(const Group *group, const Step *step);
 /* Runs the threads, which stand at their first step, to their end or until the run stops. */
 void cluster_run(Cluster *cluster);
 
@@ -112,5 +118,10 @@ Place thread_locate(Cluster *cluster, const Thread *thread, const Step *step, Wa
 bool thread_may_send(Cluster *cluster, const Thread *thread, const Step *step, int rank);
 /* Executes an op about mbarriers or copies. False if the thread must wait. */
 bool async_perform(Cluster *cluster, Thread *thread, const Step *step);
+/* Accesses are this thread's from now on. */
+static inline void thread_take_turn(Cluster *cluster, const Thread *thread) {
+    cluster->run->order.now = moment_of(cluster->clock, thread->index);
+    cluster->running = thread;
+}
 /* Runs one thread until it needs others. */
 void thread_run(Cluster *cluster, Thread *thread);

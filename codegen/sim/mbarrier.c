@@ -36,12 +36,13 @@ bool mbarriers_declare(Cluster *c) {
     }
     if (c->all.count + count > MAX_AGENTS)
         return false;
+    c->num_mbarriers = (int)count;
     c->num_agents = c->all.count + (int)count;
     c->mbarriers = ARENA_ARRAY(arena, Mbarrier, count);
     return true;
 }
 
-static Mbarrier *mbarriers_end(const Cluster *c) { return c->mbarriers + (c->num_agents - c->all.count); }
+static Mbarrier *mbarriers_end(const Cluster *c) { return c->mbarriers + c->num_mbarriers; }
 
 void mbarriers_start_cluster(Cluster *c) {
     for (Mbarrier *barrier = c->mbarriers; barrier < mbarriers_end(c); barrier++)

@@ -1,7 +1,9 @@
 /* Launches: the interpreter runs the host's part, and hands each one here. */
 #include "codegen/sim/sim.h"
 
+#include "codegen/sim/matrix.h"
 #include "codegen/sim/mbarrier.h"
+#include "codegen/sim/teams.h"
 #include "compiler/ir/memory.h"
 #include "support/numbers.h"
 
@@ -81,7 +83,7 @@ static Kernel *kernel_prepare(Simulator *sim, const Op *op) {
     kernel->program = program_compile(op_region(op, 0), &run->arena);
     form_groups(&kernel->cluster, &run->arena);
     declare_on_chip(run, kernel);
-    if (!mbarriers_declare(&kernel->cluster))
+    if (!mbarriers_declare(&kernel->cluster) || !teams_declare(&kernel->cluster))
         run_refuse(run, op, "the launch has too many mbarriers to simulate");
     return kernel;
 }
@@ -97,6 +99,7 @@ static void start_cluster(Kernel *kernel, int64_t index) {
         thread->queued = NULL;
     }
     mbarriers_start_cluster(c);
+    teams_start_cluster(c);
     for (int i = 0; i < c->num_warps; i++)
         c->warps[i] = (Warp){.group = c->warps[i].group};
     VEC_FOR(array, &kernel->on_chip)
@@ -132,6 +135,7 @@ static void launch(void *context, const Step *step, const Bits *host_slots) {
         kernel = kernel_prepare(sim, step->op);
         map_put(&sim->kernels, step->op, kernel);
     }
+    check_tensor_maps(&kernel->cluster);
     if (run->stopped)
         return;
     const Group *all = &kernel->cluster.all;

@@ -1,5 +1,5 @@
 /* What a thread does on its own. */
-#include "codegen/sim/cluster.h"
+#include "codegen/sim/matrix.h"
 
 #include <inttypes.h>
 
@@ -90,6 +90,8 @@ static inline bool perform_alone(Cluster *c, Thread *thread, const Step *step) {
     case OP_WRITE: perform_write(c, thread, step); break;
     case OP_UPDATE: perform_update(c, thread, step); break;
     case OP_SEND: perform_send(c, thread, step); break;
+    case OP_PACK: perform_pack(thread, step); break;
+    case OP_UNPACK: perform_unpack(thread, step); break;
     case OP_THREAD_ID: slots[step->result] = (Bits)(thread - c->blocks[thread->block].threads); break;
     case OP_BLOCK_ID: slots[step->result] = (Bits)c->index; break;
     case OP_CLUSTER_RANK: slots[step->result] = (Bits)thread->block; break;
@@ -106,8 +108,7 @@ static inline bool perform_alone(Cluster *c, Thread *thread, const Step *step) {
 }
 
 void thread_run(Cluster *c, Thread *thread) {
-    c->run->order.now = moment_of(c->clock, thread->index);
-    c->running = thread;
+    thread_take_turn(c, thread);
     const Step *step = thread->step;
     while (!c->run->stopped) {
         step = program_execute(step, thread->slots, LOOPS_GO_ON);

@@ -3,21 +3,31 @@
 #include "compiler/ir/memory.h"
 #include "support/numbers.h"
 
-enum { SHARED_ALIGNMENT = 16 };
+enum { SHARED_ALIGNMENT = 16, PROCESSOR_REGISTERS = 65536, MAX_START_REGISTERS = 248, REGISTER_STEP = 8 };
 
-/* The bytes of the shared arrays declared in `region` before `end`. */
+static int64_t round_up(int64_t bytes, int64_t step) { return cdiv_i64(bytes, step) * step; }
+
+/* Where the shared array `end` of the region starts, or with NULL, where they all end. */
 static int64_t shared_bytes_before(const Region *region, const Op *end) {
     int64_t bytes = 0;
-    for (const Op *op = region->first; op != end; op = op->next)
-        if (op->kind == OP_SCRATCH && array_space(op_result(op, 0)) == SPACE_SHARED) {
-            const Value *array = op_result(op, 0);
-            int64_t own_bytes = array_constant_elements(array) * type_bytes(array->type);
-            bytes += cdiv_i64(own_bytes, SHARED_ALIGNMENT) * SHARED_ALIGNMENT;
-        }
+    FOR_OPS(op, region) {
+        if (op->kind != OP_SCRATCH || array_space(op_result(op, 0)) != SPACE_SHARED)
+            continue;
+        bytes = round_up(bytes, op_attr(op, ATTR_ALIGN, SHARED_ALIGNMENT));
+        if (op == end)
+            break;
+        const Value *array = op_result(op, 0);
+        bytes += round_up(array_constant_elements(array) * type_bytes(array->type), SHARED_ALIGNMENT);
+    }
     return bytes;
 }
 
 int64_t launch_shared_offset(const Value *array) { return shared_bytes_before(array->op->parent, array->op); }
+
+static int start_registers(const Launch *launch) {
+    int64_t threads = launch->threads * max_i64(op_attr(launch->op, ATTR_RESIDENT, 1), 1);
+    return (int)min_i64(PROCESSOR_REGISTERS / threads / REGISTER_STEP * REGISTER_STEP, MAX_START_REGISTERS);
+}
 
 Launch launch_describe(Op *op, Arena *arena) {
     Launch launch = {.op = op,
@@ -28,12 +38,17 @@ Launch launch_describe(Op *op, Arena *arena) {
     FOR_NESTED_OPS(inner, op_region(op, 0)) {
         if (inner->kind == OP_CHECK)
             VEC_PUSH(arena, &launch.checks, inner);
+        if (inner->kind == OP_RELEASE_REGISTERS || inner->kind == OP_CLAIM_REGISTERS)
+            launch.registers = start_registers(&launch);
         VEC_FOR(use, &inner->operands) {
             Value *value = (*use)->value;
             if (value_is_const(value) || value_is_inside(value, op) || map_get(&captured, value))
                 continue;
             map_put(&captured, value, value);
-            VEC_PUSH(arena, &launch.captures, value);
+            if (value_def(value, OP_TENSOR_MAP))
+                VEC_PUSH(arena, &launch.maps, value->op);
+            else
+                VEC_PUSH(arena, &launch.captures, value);
         }
     }
     return launch;

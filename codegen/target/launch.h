@@ -1,9 +1,9 @@
 /* How a launcher and a kernel meet: the one description that the host emitter and the back ends both follow.
  *
  * A kernel takes one block of 8-byte slots: the header below, then one slot for each capture. A slot holds an array's
- * address, or a scalar in its low bytes. A GPU kernel takes the block by value, as its only parameter. A CPU kernel is
- * `void kernel(const uint64_t *slots, int64_t first_block, int64_t end_block)`, and runs those blocks in turn.
- * A Metal kernel takes buffers: see codegen/metal/metal.h. */
+ * address, or a scalar in its low bytes. A GPU kernel takes the block by value, and then any tensor maps, as one array.
+ * A CPU kernel is `void kernel(const uint64_t *slots, int64_t first_block, int64_t end_block)`, and runs those blocks
+ * in turn. A Metal kernel takes buffers: see codegen/metal/metal.h. */
 #pragma once
 
 #include "compiler/ir/ir.h"
@@ -15,12 +15,18 @@ enum {
     NUM_HEADER_SLOTS,
 };
 
+enum { TENSOR_MAP_BYTES = 128, TENSOR_MAP_ALIGNMENT = 64 };
+
 typedef struct {
     Op *op;
     ValueList captures; // The host's values that the region uses, in order of first use.
+    OpList maps;        // Likewise its `tensor_map` ops, which take no slots.
     OpList checks;      // In the order of a walk.
     int threads, cluster;
     int64_t shared_bytes; // All of it dynamic.
+    /* What a thread starts with, if the region releases or claims registers, else 0. The block never has more than all
+     * its threads start with: a processor's 65536, shared among the `resident` blocks. */
+    int registers;
 } Launch;
 
 typedef VEC(Launch) LaunchList;

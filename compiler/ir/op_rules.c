@@ -1,6 +1,7 @@
 #include "compiler/ir/op_rules.h"
 
-#include "compiler/ir/memory.h"
+#include "compiler/ir/matrix.h"
+#include "compiler/ir/rule_parts.h"
 #include "support/numbers.h"
 
 enum { MAX_ACCESS_BYTES = 16 };
@@ -17,55 +18,7 @@ bool op_reject(const Op *op, const char *format, ...) {
     return false;
 }
 
-// ---- The parts that rules are made of
-
-static bool holds(const Op *op, bool truth, const char *problem) { return truth || op_reject(op, "%s", problem); }
-
-static bool has_count(const Op *op, const char *what, int found, int wanted) {
-    return found == wanted || op_reject(op, "needs %d %s%s, but has %d", wanted, what, wanted == 1 ? "" : "s", found);
-}
-
-static bool has_type(const Op *op, const char *what, int i, const Value *value, Type wanted) {
-    return value->type == wanted ||
-           op_reject(op, "needs %s as %s %d, but has %s", type_name(wanted), what, i + 1, type_name(value->type));
-}
-
-static bool has_attr(const Op *op, AttrKey key) {
-    return op_has_attr(op, key) || op_reject(op, "needs the attribute '%s'", attr_info[key].text);
-}
-
-static Type operand_type(const Op *op, int i) { return op_operand(op, i)->type; }
-
-static bool takes(const Op *op, int i, Type type) { return has_type(op, "operand", i, op_operand(op, i), type); }
-
-static bool takes_all(const Op *op, int first, int end, Type type) {
-    for (int i = first; i < end; i++)
-        if (!takes(op, i, type))
-            return false;
-    return true;
-}
-
-static bool takes_constant(const Op *op, int i, int64_t least) {
-    const Value *value = op_operand(op, i);
-    return (value_is_const(value) && type_is_integer(value->type) && (int64_t)value->bits >= least) ||
-           op_reject(op, "needs an integer constant of at least %lld as operand %d", (long long)least, i + 1);
-}
-
-static bool takes_counter(const Op *op, int i) { return operand_type(op, i) == TYPE_I32 || takes(op, i, TYPE_I64); }
-
-static bool gives_count(const Op *op, int count) { return has_count(op, "result", op->results.count, count); }
-
-static bool gives(const Op *op, Type type) {
-    return gives_count(op, 1) && has_type(op, "result", 0, op_result(op, 0), type);
-}
-
-/* Whether the operands of `op`, from `first` on, have the types of `values`. */
-static bool takes_like(const Op *op, int first, const ValueList *values) {
-    for (int i = 0; i < values->count; i++)
-        if (!takes(op, first + i, values->items[i]->type))
-            return false;
-    return true;
-}
+// ---- Regions
 
 /* Whether the region's arguments, from `first` on, have the types of its op's results. */
 static bool binds_results(const Region *region, int first) {
@@ -147,10 +100,6 @@ static bool check_shape(const Op *op) {
     return true;
 }
 
-static bool is_writable(const Op *op, const Value *array) {
-    return holds(op, !array_is_read_only(array), "writes a read-only array");
-}
-
 static bool is_semaphore(const Op *op, int i, bool wanted) {
     return (op_operand(op, i)->op->kind == OP_SEMAPHORE) == wanted ||
            op_reject(op, "%s a semaphore as operand %d", wanted ? "needs" : "cannot take", i + 1);
@@ -177,10 +126,7 @@ static bool is_vector(const Op *op, int count) {
 }
 
 static bool check_read(const Op *op) {
-    for (int i = 0; i < op->results.count; i++)
-        if (!has_type(op, "result", i, op_result(op, i), access_array(op)->type))
-            return false;
-    return check_address(op, 0) && is_vector(op, op->results.count);
+    return gives_all(op, access_array(op)->type) && check_address(op, 0) && is_vector(op, op->results.count);
 }
 
 static bool check_atomic(const Op *op) {
@@ -286,23 +232,8 @@ static bool check_shuffle(const Op *op) {
 
 // ---- Asynchronous work
 
-static bool takes_element(const Op *op, int array, int offset, Space space) {
-    return (array_space(op_operand(op, array)) == space ||
-            op_reject(op, "needs a %s array as operand %d", attr_info[ATTR_SPACE].words[space], array + 1)) &&
-           takes_counter(op, offset);
-}
-
-static bool check_async_access(const Op *op) {
-    return takes_element(op, 0, 2, SPACE_SHARED) && takes(op, 1, TYPE_BOOL) && gives_count(op, 0);
-}
-
 static bool check_mbarrier(const Op *op) {
     return check_async_access(op) && takes(op, 0, TYPE_U64) && takes_all(op, 3, op->operands.count, TYPE_I32);
-}
-
-static bool signals_mbarrier(const Op *op) {
-    int array = signalled_operand(op);
-    return takes_element(op, array, array + 1, SPACE_SHARED) && takes(op, array, TYPE_U64);
 }
 
 static bool check_copy(const Op *op) {
@@ -380,7 +311,7 @@ static bool check_own(const Op *op) {
     case OP_COMMIT: return has_attr(op, ATTR_QUEUE) && gives_count(op, 0);
     case OP_WAIT_GROUP: return check_wait_group(op);
     case OP_ASYNC_FENCE: return gives_count(op, 0);
-    default: return op_reject(op, "has no rule in the verifier");
+    default: return check_matrix_op(op);
     }
 }
 
@@ -407,11 +338,14 @@ static int num_regions(const Op *op) {
 static bool wants_array(const Op *op, int i) {
     if (op->kind == OP_DMA)
         return i == 0 || i == 2 || i == 3;
-    if ((op->kind == OP_BULK_LOAD || op->kind == OP_SEND_ASYNC) && i == signalled_operand(op))
+    if (op->kind == OP_WGMMA)
+        return i == WGMMA_B || (i == WGMMA_A && !wgmma_has_fragment(op));
+    if ((op->kind == OP_BULK_LOAD || op->kind == OP_SEND_ASYNC || op->kind == OP_TENSOR_LOAD) &&
+        i == signalled_operand(op))
         return true;
     if ((op->kind == OP_BULK_LOAD || op->kind == OP_BULK_STORE || op->kind == OP_COPY_ASYNC) && i == COPY_DEVICE_ARRAY)
         return true;
-    return i == 0 && (op_has(op, ACCESS) || op->kind == OP_IS_ALIGNED);
+    return i == 0 && (op_has(op, ACCESS) || op->kind == OP_IS_ALIGNED || op->kind == OP_TENSOR_MAP);
 }
 
 static bool check_operands(const Op *op) {
@@ -437,8 +371,16 @@ static bool attr_belongs(const Op *op, AttrKey key) {
     case ATTR_FROM_AXES:
     case ATTR_TO_AXES: return op->kind == OP_DMA;
     case ATTR_MONOID: return op->kind == OP_ACCUMULATE || op->kind == OP_ATOMIC || op->kind == OP_UPDATE;
-    case ATTR_SCOPE:
-    case ATTR_PHASE: return op->kind == OP_BARRIER;
+    case ATTR_SCOPE: return op->kind == OP_BARRIER;
+    case ATTR_PHASE: return op->kind == OP_BARRIER || op->kind == OP_NAMED_BARRIER;
+    case ATTR_TRANSPOSED: return op->kind == OP_LOAD_MATRIX || op->kind == OP_STORE_MATRIX;
+    case ATTR_ELEMENT: return op->kind == OP_MMA;
+    case ATTR_NEGATED: return op->kind == OP_WGMMA && wgmma_type(op) != TYPE_I8;
+    case ATTR_SWIZZLE: return op->kind == OP_TENSOR_MAP;
+    case ATTR_A_SWIZZLE:
+    case ATTR_A_PANEL: return op->kind == OP_WGMMA && !wgmma_has_fragment(op);
+    case ATTR_B_SWIZZLE:
+    case ATTR_B_PANEL: return op->kind == OP_WGMMA;
     default: return true; // The rest are hints, which mean nothing where they do not apply.
     }
 }
@@ -455,6 +397,7 @@ static bool attr_in_range(const Attr *attr) {
     case ATTR_TEXT: return attr->text != NULL;
     case ATTR_FIXED: return true;
     case ATTR_TILE: return is_power_of_two(attr->number);
+    case ATTR_ALIGN: return is_power_of_two(attr->number) && attr->number <= SWIZZLE_ROWS * MAX_SWIZZLE;
     case ATTR_THREADS:
     case ATTR_CLUSTER: return attr->number >= 1 && attr->number <= INT16_MAX;
     default: return info->kind == ATTR_KIND_FLAG ? attr->number == 1 : attr->number >= 0;

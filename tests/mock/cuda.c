@@ -278,6 +278,20 @@ int cuFuncSetAttribute(void *function, int attribute, int value) {
     return 0;
 }
 
+int cuTensorMapEncodeTiled(void *map, int type, uint32_t rank, const void *address, const uint64_t *sizes,
+                           const uint64_t *strides, const uint32_t *box, const uint32_t *steps, int interleave,
+                           int swizzle, int l2_promotion, int fill) {
+    REFUSE_IF((uintptr_t)map % 64 || (uintptr_t)address % 16 || interleave || fill || l2_promotion > 3, INVALID_VALUE);
+    mock.map = (MockMap){.type = type, .swizzle = swizzle};
+    for (uint32_t i = 0; i < rank; i++) {
+        REFUSE_IF(sizes[i] == 0 || steps[i] != 1 || (i && strides[i - 1] % 16), INVALID_VALUE);
+        mock.map.sizes[i] = sizes[i];
+        mock.map.strides[i] = i ? strides[i - 1] : 0;
+        mock.map.box[i] = box[i];
+    }
+    return 0;
+}
+
 int cuLaunchKernel(void *function, unsigned grid_x, unsigned grid_y, unsigned grid_z, unsigned block_x,
                    unsigned block_y, unsigned block_z, unsigned shared_bytes, void *stream, void **parameters,
                    void **extra) {

@@ -11,6 +11,11 @@ typedef struct {
 } MockLaunch;
 
 typedef struct {
+    int type, swizzle;
+    uint64_t sizes[5], strides[5], box[5];
+} MockMap;
+
+typedef struct {
     int version, num_devices, major, minor;
     const char *failing; // The name of a function that returns `failure`.
     int failure;
@@ -19,5 +24,6 @@ typedef struct {
 
     _Atomic int loads, waits, streams, events, allocations, launches;
     MockLaunch launched[4];
+    MockMap map; // The last.
     uint64_t release_threshold;
 } MockCuda;

@@ -233,6 +233,24 @@ START_TEST(memory_and_timers) {
     ck_assert_int_eq(mock->allocations + mock->events + mock->streams, 0);
 }
 
+START_TEST(a_tensor_map_lists_its_axes_backwards_in_bytes) {
+    kiln_stream *stream = open_stream(KILN_CUDA, 0);
+    uint64_t slots[KILN_HEADER_SLOTS];
+    kiln_tensor_map map = {(void *)256, 2, 3, {3, 5, 72}, NULL, {1, 8, 64}, 128};
+    ASSERT_OK(stream, kiln_launch_with_maps(stream, &map, 1, &kernel, 1, slots));
+    ck_assert_mem_eq(&mock->map, (&(MockMap){1, 3, {72, 5, 3}, {0, 144, 720}, {64, 8, 1}}), sizeof(MockMap));
+
+    map.strides = (const int64_t[]){7, 80, 1};
+    ASSERT_FAILS(stream, kiln_launch_with_maps(stream, &map, 1, &kernel, 1, slots), KILN_DEVICE_ERROR, "tensor map");
+    map.sizes[0] = 1; // Its stride no longer counts.
+    ASSERT_OK(stream, kiln_launch_with_maps(stream, &map, 1, &kernel, 1, slots));
+    ck_assert_uint_eq(mock->map.strides[1], 160);
+    map.sizes[1] = 0;
+    ASSERT_OK(stream, kiln_launch_with_maps(stream, &map, 1, &kernel, 1, slots));
+    ck_assert_int_eq(mock->launches, 3);
+    kiln_close(stream);
+}
+
 Suite *test_suite(void) {
     TCase *tests = tcase_create("cuda");
     tcase_add_checked_fixture(tests, load_mock, NULL);
@@ -248,6 +266,7 @@ Suite *test_suite(void) {
     tcase_add_test(tests, a_borrowed_stream_keeps_its_gpu_and_its_owner);
     tcase_add_test(tests, each_gpu_has_its_own_default_stream);
     tcase_add_test(tests, memory_and_timers);
+    tcase_add_test(tests, a_tensor_map_lists_its_axes_backwards_in_bytes);
     Suite *suite = suite_create("cuda");
     suite_add_tcase(suite, tests);
     return suite;
