@@ -33,6 +33,12 @@ class Docs(unittest.TestCase):
         (self.home / "example.kir").write_text(text, encoding="utf-8")
         self.assertEqual(kiln("opt", self.home / "example.kir").stdout, text)
 
+    def test_translations_compile(self):
+        kernels = [text for language, text in code_blocks("docs/from-triton.md") if language == "kiln"]
+        (self.home / "translations.tile").write_text("".join(kernels), encoding="utf-8")
+        process = kiln("check", self.home / "translations.tile", "--target", "interp")
+        self.assertEqual((len(kernels), process.returncode), (3, 0), process.stderr)
+
     @unittest.skipUnless((BUILD / "cmake_install.cmake").exists(), "kiln is not in its build folder")
     def test_install_and_tutorial(self):
         prefix = self.home / ".local"
