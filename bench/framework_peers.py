@@ -10,7 +10,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 from workload import DEVICE, Add, Contender, OwnStream, Run
-from workloads import EPSILON, ROW_OPS
+from workloads import EPSILON, ROW_OPS, linear_gelu
 
 Function = Callable[..., Any]
 
@@ -93,7 +93,7 @@ def cublas(a: Tensor, b: Tensor) -> Run:
     return partial(torch.matmul, a, b)
 
 
-def sdpa(backend: str) -> Contender:
+def sdpa(backend: str) -> Callable[..., Run]:
     def run(q: Tensor, k: Tensor, v: Tensor, causal: bool) -> Tensor:
         with torch.nn.attention.sdpa_kernel(getattr(torch.nn.attention.SDPBackend, backend)):
             return F.scaled_dot_product_attention(q, k, v, is_causal=causal)
@@ -107,6 +107,40 @@ def flex(q: Tensor, k: Tensor, v: Tensor, causal: bool) -> Run:
     length = q.shape[-2]
     mask = create_block_mask(lambda b, h, i, j: i >= j, None, None, length, length, device=DEVICE) if causal else None
     return compiled(lambda q, k, v: flex_attention(q, k, v, block_mask=mask))(q, k, v)
+
+
+def sdpa_backward(backend: str) -> Contender:
+    """Only the backward pass is timed."""
+
+    def build(q: Tensor, k: Tensor, v: Tensor, o: Tensor, lse: Tensor, d_o: Tensor, causal: bool) -> Run:
+        leaves = [x.detach().requires_grad_() for x in (q, k, v)]
+        out = sdpa(backend)(*(x[None] for x in leaves), causal=causal)()
+        return partial(torch.autograd.grad, out, leaves, d_o[None], retain_graph=True)
+
+    return build
+
+
+def flex_window(q: Tensor, k: Tensor, v: Tensor, window: int) -> Run:
+    from torch.nn.attention.flex_attention import create_block_mask, flex_attention
+
+    length = q.shape[-2]
+    mask = create_block_mask(lambda b, h, i, j: (j <= i) & (i - j < window), None, None, length, length, device=DEVICE)
+    return compiled(lambda *x: flex_attention(*(t[None] for t in x), block_mask=mask, enable_gqa=True)[0])(q, k, v)
+
+
+def flash_window(q: Tensor, k: Tensor, v: Tensor, window: int) -> Any:
+    """Only this operator, which `scaled_dot_product_attention` calls, takes a window."""
+    by_token = [x.transpose(0, 1)[None] for x in (q, k, v)]
+    length = q.shape[-2]
+    out, *_ = torch.ops.aten._flash_attention_forward(
+        *by_token, None, None, length, length, 0.0, True, False, window_size_left=window - 1, window_size_right=0
+    )
+    return out[0].transpose(0, 1)
+
+
+def cublas_gelu(x: Tensor, w: Tensor, bias: Tensor) -> Any:
+    """cuBLASLt's fused epilogue, which has the tanh form of GELU."""
+    return torch._addmm_activation(bias, x, w.T, use_gelu=True)
 
 
 def register(add: Add) -> None:
@@ -142,3 +176,9 @@ def register(add: Add) -> None:
     add("attention/*", "flash", sdpa("FLASH_ATTENTION"))
     add("attention/*", "cudnn", sdpa("CUDNN_ATTENTION"))
     add("attention/*", "flex", flex)
+    add("attention_backward/*", "flash", sdpa_backward("FLASH_ATTENTION"))
+    add("attention_backward/*", "cudnn", sdpa_backward("CUDNN_ATTENTION"))
+    add("window_attention/*", "flash", eager(flash_window))
+    add("window_attention/*", "flex", flex_window)
+    add("linear_gelu/*", "torch", eager(linear_gelu))
+    add("linear_gelu/*", "cublas", eager(cublas_gelu))

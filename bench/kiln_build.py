@@ -51,9 +51,14 @@ class Compiler:
         if process.returncode:
             raise RuntimeError(f"kiln {argv[0]}: status {process.returncode}: {process.stderr}")
 
-    def library(self, example: str) -> Path:
-        """Built on first use, and then cached under a hash of all that went into it."""
+    def library(self, example: str, without: str = "") -> Path:
+        """Built on first use, and then cached under a hash of all that went into it. `without` is text to leave out."""
         source = example_path(example)
+        if without:
+            text = source.read_text().replace(without, "")
+            source = CACHE / hashlib.sha256(text.encode()).hexdigest()[:24] / source.name
+            source.parent.mkdir(parents=True, exist_ok=True)
+            source.write_text(text)
         key = hashlib.sha256(repr((self.digest, self.flags, self.environment, digest(source))).encode()).hexdigest()
         folder = CACHE / key[:24]
         library = folder / f"lib{example}.so"

@@ -101,8 +101,37 @@ def attention(library: Library, q: Tensor, k: Tensor, v: Tensor, causal: bool) -
     return o
 
 
+def attention_backward(
+    library: Library, q: Tensor, k: Tensor, v: Tensor, o: Tensor, lse: Tensor, d_o: Tensor, causal: bool
+) -> tuple[Tensor, ...]:
+    heads, length, d = q.shape
+    gradients = tuple(torch.empty_like(q) for _ in range(3))
+    library.launch("attention_backward", q, k, v, o, lse, d_o, d**-0.5, *gradients, heads, length, d, causal)
+    return gradients
+
+
+def attention_hog(library: Library, q: Tensor, *rest: Tensor, causal: bool) -> tuple[Tensor, ...]:
+    heads, length, d = q.shape
+    gradients = tuple(torch.empty_like(q) for _ in range(4))
+    library.launch("attention_hog", q, *rest, d**-0.5, *gradients, heads, length, d, causal)
+    return gradients
+
+
+def window_attention(library: Library, q: Tensor, k: Tensor, v: Tensor, window: int) -> Tensor:
+    heads, length, d = q.shape
+    o = torch.empty_like(q)
+    library.launch("window_attention", q, k, v, d**-0.5, window, o, heads, length, d, len(k))
+    return o
+
+
+def linear_gelu(library: Library, x: Tensor, w: Tensor, bias: Tensor) -> Tensor:
+    y = x.new_empty(len(x), len(w))
+    library.launch("linear_gelu", x, w, bias, y, *x.shape, len(w))
+    return y
+
+
 # Each is named like its example and its family of workloads.
-CALLS: list[Callable[..., Tensor]] = [
+CALLS: list[Callable[..., object]] = [
     logsumexp,
     softmax,
     layernorm,
@@ -112,19 +141,26 @@ CALLS: list[Callable[..., Tensor]] = [
     ragged_copy,
     matmul,
     attention,
+    attention_backward,
+    attention_hog,
+    window_attention,
+    linear_gelu,
 ]
 
 
 @cache
-def load(compiler: Compiler, example: str) -> Library:
-    return Library(compiler.library(example))
+def load(compiler: Compiler, example: str, without: str) -> Library:
+    return Library(compiler.library(example, without))
 
 
-def contender(compiler: Compiler, call: Callable[..., Tensor], *inputs: Tensor, **options: object) -> Run:
-    library = load(compiler, call.__name__)
+def contender(
+    compiler: Compiler, call: Callable[..., object], *inputs: Tensor, without: str = "", **options: object
+) -> Run:
+    library = load(compiler, call.__name__, without)
     return MayFault(partial(call, library, *inputs, **options), library.sync)
 
 
 def register(add: Add, compiler: Compiler) -> None:
     for call in CALLS:
         add(f"{call.__name__}/*", compiler.name, partial(contender, compiler, call))
+    add("attention_hog/*", f"{compiler.name}_unrelaxed", partial(contender, compiler, attention_hog, without="relaxed"))

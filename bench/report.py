@@ -37,6 +37,9 @@ def ratio_cells(result: Result) -> list[str]:
     best_peer = min((time for peer, time in us.items() if not is_kiln(peer)), default=None)
     ratios = {peer: best_peer / time for peer, time in us.items() if is_kiln(peer) and best_peer}
     shown = ", ".join(f"{'' if peer == 'kiln' else peer + ' '}{ratio:.3f}" for peer, ratio in ratios.items())
+    if most_us := result.get("target_us"):
+        verdict = "" if "kiln" not in us else " met" if us["kiln"] <= most_us else " MISSED"
+        return [shown, f"{most_us:g} µs{verdict}"]
     target = result.get("target")
     verdict = "" if "kiln" not in ratios or not target else " met" if ratios["kiln"] >= target else " MISSED"
     return [shown, f"{target:.2f}{verdict}" if target else ""]

@@ -55,13 +55,19 @@ def single_us(run: Run, calls: int) -> float:
     return (stream_us if isinstance(run, OwnStream) else flushed_us)(run, calls)
 
 
-def checked_error(run: Run, expected: torch.Tensor, tolerance: float) -> float:
-    out = run()
-    if isinstance(out, torch.Tensor):  # Poisons the block that the allocator hands out next.
-        out.fill_(torch.nan if out.is_floating_point() else -1)
-    del out
+def poison(result: Any) -> None:
+    """Spoils the blocks that the allocator hands out next."""
+    for out in result if isinstance(result, tuple) else (result,):
+        if isinstance(out, torch.Tensor):
+            out.fill_(torch.nan if out.is_floating_point() else -1)
+
+
+def checked_error(run: Run, expected: torch.Tensor, workload: Workload) -> float:
+    tolerance = workload.tolerance
+    poison(run())
     out = run()
     wait_for(run, out)
+    out = workload.sample(out) if workload.sample else out
     out = out if isinstance(out, torch.Tensor) else torch.from_dlpack(out)
     if out.shape != expected.shape:
         raise ValueError(f"shape {tuple(out.shape)}, expected {tuple(expected.shape)}")
@@ -88,7 +94,7 @@ def qualify(workload: Workload, configs: dict[str, Run], expected: torch.Tensor 
     good = []
     for label, run in configs.items():
         try:
-            error = None if expected is None else checked_error(run, expected, workload.tolerance)
+            error = None if expected is None else checked_error(run, expected, workload)
             rest(workload)
             us = single_us(run, TRIAL_CALLS)
             tried[label] = round(us, 1)
@@ -130,4 +136,5 @@ def race(workload: Workload, settings: Settings) -> Result:
                 entry[key].append(round(timer(run, calls), 2))
     for entry, _, _ in finalists:
         entry["us"], entry["stream_us"] = median(entry["rounds_us"]), median(entry["stream_rounds_us"])
-    return {"work": workload.work(*inputs), "ceiling": workload.ceiling, "target": workload.target, "peers": peers}
+    targets = {"target": workload.target, "target_us": workload.target_us}
+    return {"work": workload.work(*inputs), "ceiling": workload.ceiling, **targets, "peers": peers}

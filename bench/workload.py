@@ -31,6 +31,8 @@ class Workload:
     target: float | None = None  # The best peer's time over Kiln's, at least.
     options: dict[str, Any] = field(default_factory=dict)
     peers: dict[str, Contender] = field(default_factory=dict)
+    target_us: float | None = None  # Kiln's time on an H100, at most, where no peer races.
+    sample: Callable[[Any], torch.Tensor] | None = None  # Of a result: the part that the reference gives.
 
     def configs(self, peer: str, inputs: tuple[torch.Tensor, ...]) -> dict[str, Run]:
         built = self.peers[peer](*inputs, **self.options)

@@ -1,6 +1,7 @@
 """The workloads: their inputs, their references, and the speed that Kiln aims for on each."""
 
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from functools import partial
 
 import torch
@@ -112,17 +113,28 @@ def matmul(m: int, n: int, k: int, target: float) -> Workload:
     )
 
 
+def masked_scores(q: Tensor, k: Tensor, window: int | None) -> Tensor:
+    """With a window, each query sees that many keys, up to its own."""
+    scores: Tensor = q @ k.mT * q.shape[-1] ** -0.5
+    if window is None:
+        return scores
+    seen = torch.ones(scores.shape[-2:], dtype=torch.bool, device=DEVICE).tril().triu(1 - window)
+    return scores.masked_fill(~seen, -torch.inf)
+
+
+def attend(q: Tensor, k: Tensor, v: Tensor, window: int | None) -> Tensor:
+    return masked_scores(q, k, window).softmax(-1) @ v
+
+
+def mask_name(causal: bool) -> str:
+    return "causal" if causal else "full"
+
+
 def attention(d: int, causal: bool, target: float, batch: int = 4, heads: int = 16, length: int = 4096) -> Workload:
     """Contiguous [batch, heads, length, d]. Causal counts half the FLOPs."""
-
-    def one_batch(q: Tensor, k: Tensor, v: Tensor) -> Tensor:
-        scores = q.double() @ k.double().mT * d**-0.5
-        if causal:
-            scores.masked_fill_(torch.ones(length, length, dtype=torch.bool, device=DEVICE).triu(1), -torch.inf)
-        return scores.softmax(-1) @ v.double()
-
+    one_batch = in_float64(partial(attend, window=length if causal else None))
     return Workload(
-        f"attention/bf16/d{d}/{'causal' if causal else 'full'}",
+        f"attention/bf16/d{d}/{mask_name(causal)}",
         lambda: tuple(randn(batch, heads, length, d, dtype=BF16) for _ in "qkv"),
         lambda q, k, v: torch.stack(list(map(one_batch, q, k, v))),
         lambda q, k, v: (2 if causal else 4) * batch * heads * length * length * d,
@@ -130,6 +142,77 @@ def attention(d: int, causal: bool, target: float, batch: int = 4, heads: int = 
         TOLERANCE[BF16],
         target,
         {"causal": causal},
+    )
+
+
+def last_head(result: Tensor | tuple[Tensor, ...]) -> Tensor:
+    return torch.stack([x[-1] for x in result]) if isinstance(result, tuple) else result[-1]
+
+
+def window_attention(d: int, window: int = 1024, heads: int = 64, groups: int = 16, length: int = 4096) -> Workload:
+    pairs = length * window - window * (window - 1) // 2
+    return Workload(
+        f"window_attention/bf16/d{d}/{window}",
+        lambda: tuple(randn(n, length, d, dtype=BF16) for n in (heads, groups, groups)),
+        lambda *qkv: in_float64(partial(attend, window=window))(*map(last_head, qkv)),
+        lambda *_: 4 * heads * pairs * d,
+        "matmul",
+        TOLERANCE[BF16],
+        0.8,
+        {"window": window},
+        sample=last_head,
+    )
+
+
+def attention_derivative(name: str, order: int, products: int, shape: tuple[int, int, int], causal: bool) -> Workload:
+    """The first or second derivative of attention, from its saved outputs. The inputs are q, k, v, o, lse and d_o, and
+    for the second also the weights of dq, dk and dv. Autograd checks the last head."""
+    heads, length, d = shape
+    window = length if causal else None
+
+    def inputs() -> tuple[Tensor, ...]:
+        q, k, v, *weights = (randn(*shape, dtype=BF16) for _ in range(4 if order == 1 else 7))
+        o, lse = torch.empty_like(q), q.new_empty(heads, length, dtype=F32)
+        for h in range(heads):
+            scores = masked_scores(q[h].float(), k[h].float(), window)
+            o[h], lse[h] = scores.softmax(-1) @ v[h].float(), scores.logsumexp(-1)
+        return q, k, v, o, lse, *weights
+
+    def reference(*arrays: Tensor) -> Tensor:
+        q, k, v, _, _, d_o, *weights = (x[-1].double().requires_grad_() for x in arrays)
+        first = torch.autograd.grad(attend(q, k, v, window), (q, k, v), d_o, create_graph=True)
+        return torch.stack(first if order == 1 else torch.autograd.grad(first, (q, k, v, d_o), weights)).detach()
+
+    flops = (1 if causal else 2) * products * heads * length * length * d
+    return Workload(
+        name, inputs, reference, lambda *_: flops, "matmul", 5e-3, options={"causal": causal}, sample=last_head
+    )
+
+
+def attention_backward(d: int, causal: bool) -> Workload:
+    """It counts the five products that a kernel with atomics needs."""
+    name = f"attention_backward/bf16/d{d}/{mask_name(causal)}"
+    return replace(attention_derivative(name, 1, 5, (64, 4096, d), causal), target=0.8)
+
+
+def attention_hog(length: int, d: int, causal: bool, target_us: float) -> Workload:
+    name = f"attention_hog/bf16/{length}/d{d}/{mask_name(causal)}"
+    return replace(attention_derivative(name, 2, 22, (16, length, d), causal), target_us=target_us)
+
+
+def linear_gelu(x: Tensor, w: Tensor, bias: Tensor) -> Tensor:
+    return F.gelu(F.linear(x, w, bias))
+
+
+def linear_layer(m: int, n: int, k: int) -> Workload:
+    return Workload(
+        f"linear_gelu/bf16/{m}x{n}x{k}",
+        lambda: (randn(m, k, dtype=BF16), randn(n, k, dtype=BF16, scale=k**-0.5), randn(n, dtype=BF16)),
+        in_float64(linear_gelu),
+        lambda *_: 2 * m * n * k,
+        "matmul",
+        TOLERANCE[BF16],
+        0.8,
     )
 
 
@@ -152,4 +235,12 @@ def all_workloads() -> list[Workload]:
         matmul(8192, 8192, 8192, 0.98),
         matmul(4000, 3000, 5000, 0.95),
         *(attention(d, causal, target) for d, target in ((64, 1.0), (128, 0.95)) for causal in (False, True)),
+        *(attention_backward(d, causal) for d in (64, 128) for causal in (False, True)),
+        attention_hog(4096, 64, True, 1140),
+        attention_hog(8192, 64, True, 3800),
+        attention_hog(8192, 64, False, 6500),
+        attention_hog(8192, 128, True, 7000),
+        *map(window_attention, (64, 128)),
+        linear_layer(4096, 4096, 4096),
+        linear_layer(4000, 3000, 5000),
     ]
