@@ -14,12 +14,12 @@ COMPILED_TARGETS = [target for target in TARGETS if target in DEVICES]
 class SharedLibrary:
     """A context manager. Memory from `allocate` and `upload` lasts until `free_all`, or the end."""
 
-    def __init__(self, program, target):
+    def __init__(self, program, target, *flags):
         with tempfile.TemporaryDirectory() as folder:
             if isinstance(program, str):
                 Path(folder, "test.tile").write_text(program, encoding="utf-8")
                 program = Path(folder, "test.tile")
-            process = kiln("build", program, "--target", target, "--shared", "-o", Path(folder, "kernels"))
+            process = kiln("build", program, "--target", target, "--shared", *flags, "-o", Path(folder, "kernels"))
             if process.returncode:
                 raise KilnError(process)
             self.dll = ctypes.CDLL(str(Path(folder, "libkernels.so")))

@@ -1,0 +1,54 @@
+"""A race in a pipeline may show only on a real GPU, with a full grid, and only now and then."""
+
+import unittest
+
+import numpy as np
+from harness import EXAMPLES, TARGETS, to_bf16
+from shared_library import SharedLibrary
+
+RUNS = 1000
+HEADS, LENGTH = 24, 1000
+
+
+@unittest.skipUnless("cuda" in TARGETS, "there is no GPU")
+class SameBits(unittest.TestCase):
+    def setUp(self):
+        self.rng = np.random.default_rng(0)
+
+    def bf16(self, *shape):
+        return (to_bf16(self.rng.standard_normal(shape, "f4")).view("u4") >> 16).astype("u2")
+
+    def repeat(self, example, function, inputs, outputs, *sizes):
+        """`inputs` are arrays and scalars, and `outputs` arrays of the right shapes. Returns the outputs' values."""
+        for flags in ((), ("--arch", "sm_80")):
+            with self.subTest(flags=flags), SharedLibrary(EXAMPLES / f"{example}.tile", "cuda", *flags) as library:
+                given = [library.upload(x) if isinstance(x, np.ndarray) else x for x in inputs]
+                written = [library.upload(np.zeros_like(x)) for x in outputs]
+                first = None
+                for run in range(RUNS):
+                    library.call(function, *given, *written, *sizes)
+                    library.call("kiln_sync")
+                    found = list(map(library.download, written, outputs))
+                    first = first or found
+                    self.assertTrue(all(map(np.array_equal, first, found)), f"run {run} differs")
+                self.assertTrue(all(x.any() for x in first))
+        return first
+
+    def test_matmul(self):
+        a, b = self.bf16(2000, 520), self.bf16(520, 2200)
+        self.repeat("matmul", "launch_matmul_bf16", [a, b], [np.empty((2000, 2200), "u2")], 2000, 520, 2200)
+
+    def test_linear_gelu(self):
+        inputs = [self.bf16(2000, 520), self.bf16(2200, 520), self.bf16(2200)]
+        self.repeat("linear_gelu", "launch_linear_gelu", inputs, [np.empty((2000, 2200), "u2")], 2000, 520, 2200)
+
+    def test_window_attention(self):
+        q, (k, v) = self.bf16(HEADS, LENGTH, 128), self.bf16(2, 4, LENGTH, 128)
+        self.repeat("window_attention", "launch_window_attention", [q, k, v, 0.1, 300], [q], HEADS, LENGTH, 128, 4)
+
+    def test_attention_and_its_derivatives(self):
+        q, k, v, d_o, *weights = self.bf16(7, HEADS, LENGTH, 64)
+        sizes, rows = (HEADS, LENGTH, 64, True), np.empty((HEADS, LENGTH), "f4")
+        saved = [q, k, v, *self.repeat("attention", "launch_attention", [q, k, v, 0.125], [q, rows], *sizes), d_o]
+        self.repeat("attention_backward", "launch_attention_backward", [*saved, 0.125], [q] * 3, *sizes)
+        self.repeat("attention_hog", "launch_attention_hog", [*saved, *weights, 0.125], [q] * 4, *sizes)
