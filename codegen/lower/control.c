@@ -207,6 +207,9 @@ void lower_op(Lowering *l, Op *op) {
     case OP_LOAD: lower_load(l, op); break;
     case OP_STORE: lower_store(l, op); break;
     case OP_ATOMIC: lower_atomic(l, op); break;
+    case OP_SEMAPHORE: lower_semaphore(l, op); break;
+    case OP_DMA: lower_transfer(l, op); break;
+    case OP_WAIT: lower_wait(l, op); break;
     case OP_CHECK: lower_check(l, op); break;
     case OP_PRINT: lower_print(l, op); break;
     case OP_BARRIER: emit_barrier(l, (Scope)op_attr(op, ATTR_SCOPE, SCOPE_BLOCK), PHASE_BOTH); break;

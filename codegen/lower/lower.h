@@ -46,6 +46,7 @@ typedef struct {
     Dependence deps;
     Map tiles;           // From a value to its Tile.
     Map scratch_offsets; // From a point's shared scratch to where this point's part starts.
+    Map semaphores;      // From a semaphore to what stands for it.
 
     Region *launch; // NULL on the host.
     Value *thread;  // Numbered across the cluster.
@@ -123,6 +124,12 @@ void lower_scratch(Lowering *l, const Op *op);
 void lower_load(Lowering *l, const Op *op);
 void lower_store(Lowering *l, const Op *op);
 void lower_atomic(Lowering *l, const Op *op);
+
+// ---- transfers.c
+
+void lower_semaphore(Lowering *l, const Op *op);
+void lower_transfer(Lowering *l, const Op *op);
+void lower_wait(Lowering *l, const Op *op);
 
 // ---- reduce.c
 

@@ -98,6 +98,7 @@ static void lower_root(Op *op, const Target *target, bool may_fault) {
                   .deps = dependence_analyse(op, &arena),
                   .tiles = {.arena = &arena},
                   .scratch_offsets = {.arena = &arena},
+                  .semaphores = {.arena = &arena},
                   .team = SERIAL_LAYOUT,
                   .polls_faults = may_fault && op->kind == OP_GRID};
     l.guard = tile_scalar(&l, const_bool(l.b.fn, true));

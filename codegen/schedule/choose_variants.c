@@ -6,6 +6,7 @@
 #include "codegen/schedule/passes.h"
 #include "codegen/schedule/plans.h"
 #include "codegen/schedule/spill_scratch.h"
+#include "codegen/schedule/transfers/transfers.h"
 
 /* Shared memory kept back from scratch, for the buffers through which warps merge their results. */
 enum { MERGE_BUFFER_BYTES = 16 << 10 };
@@ -21,12 +22,16 @@ static bool fits_threads(const Survey *s) {
 
 static void schedule_grid(Op *grid, const Target *target) {
     Arena arena = {0};
+    int block_threads = (int)op_attr(grid, ATTR_THREADS, 0);
     Survey s = survey_grid(merge_axes(grid, &arena), target, &arena);
-    if (!fits_teams(&s) && !fits_threads(&s))
+    if (!block_threads && !fits_teams(&s) && !fits_threads(&s))
         s = survey_grid(spill_scratch(&s), target, &arena);
     Variants variants = variants_start(&s);
-    plan_chained(&variants);
-    if (target->lanes == 1) {
+    if (!block_threads)
+        plan_chained(&variants);
+    if (block_threads) {
+        plan_blocks(&variants, block_threads);
+    } else if (target->lanes == 1) {
         plan_simd(&variants);
     } else if (fits_teams(&s) && (prefers_teams(&s) || !fits_threads(&s))) {
         plan_rows(&variants);
@@ -53,6 +58,7 @@ static void schedule_region(Region *region, const Target *target) {
 bool pass_choose_variants(Function *fn, const Target *target) {
     if (fn->stage != STAGE_LOOP)
         return false;
+    place_transfers(fn, target);
     schedule_region(fn->body, target);
     fn->stage = STAGE_TILE;
     return true;

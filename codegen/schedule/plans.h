@@ -7,6 +7,8 @@
 void plan_rows(Variants *variants);
 /* A whole block takes each point, for launches where `condition` holds. */
 void plan_long_rows(Variants *variants, Value *condition);
+/* A block of this many threads takes each point. Completes the chain. */
+void plan_blocks(Variants *variants, int threads);
 /* Each thread takes whole points. Completes the chain. */
 void plan_points(Variants *variants);
 /* The lanes take neighbouring points and the warps share their inner loops, where there are too few points to fill the
