@@ -48,7 +48,8 @@ def plummer(n: int, seed: int) -> Array:
     rng = np.random.default_rng(seed)
     radius = (rng.uniform(1e-9, 1 - 1e-9, n) ** (-2 / 3) - 1) ** -0.5
     direction = rng.standard_normal((n, 3))
-    return direction * (radius / np.linalg.norm(direction, axis=1))[:, None]
+    positions: Array = direction * (radius / np.linalg.norm(direction, axis=1))[:, None]
+    return positions
 
 
 def morton_order(points: Array, bits: int = 21) -> NDArray[np.intp]:
