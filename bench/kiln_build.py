@@ -21,7 +21,9 @@ def digest(path: Path) -> str:
 
 
 def example_path(example: str) -> Path:
-    return ROOT / "examples" / f"{example}.tile"
+    """An example, or one of the benchmark's own kernels."""
+    path = ROOT / "examples" / f"{example}.tile"
+    return path if path.exists() else ROOT / "bench" / "kernels" / path.name
 
 
 @dataclass(frozen=True)

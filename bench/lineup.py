@@ -9,6 +9,7 @@ from pathlib import Path
 
 import framework_peers
 import kiln_peer
+import wide
 from kiln_build import Compiler
 from workload import Add, Contender, Workload, is_kiln
 from workloads import all_workloads
@@ -49,7 +50,7 @@ class Lineup:
 
     @cached_property
     def workloads(self) -> dict[str, Workload]:
-        workloads = {workload.name: workload for workload in all_workloads()}
+        workloads = {workload.name: workload for workload in (*all_workloads(), *wide.workloads())}
 
         def add(pattern: str, peer: str, contender: Contender) -> None:
             for workload in workloads.values():
@@ -57,6 +58,7 @@ class Lineup:
                     workload.peers[peer] = contender
 
         framework_peers.register(add)
+        wide.register(add, self.compilers)
         for path in self.modules:
             register_module(add, path, set(map(family, workloads)))
         for compiler in self.compilers:
