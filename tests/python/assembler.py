@@ -12,7 +12,7 @@ HAS_PTXAS = shutil.which("ptxas") is not None
 
 
 def complaints(source, arch, *flags):
-    """The lines in which ptxas fails, spills, or says that it has changed the order of tensor-core work."""
+    """The lines in which ptxas says that it spills, or that it has changed the order of tensor-core work."""
     process = kiln("emit", source, "--as", "ptx", "--arch", arch, *flags)
     modules = re.split(r"^(?=\.version )", process.stdout, flags=re.MULTILINE)[1:]
     assert modules, process.stderr

@@ -1,13 +1,12 @@
-"""What the compiler emits for every example: IR that reads back, and PTX that assembles with no spill."""
+"""What the compiler emits for every example: IR that reads back, and PTX that assembles with no spill or remark."""
 
 import re
-import shutil
-import subprocess
 import tempfile
 import unittest
 from itertools import product
 from pathlib import Path
 
+from assembler import HAS_PTXAS, complaints
 from harness import EXAMPLES, kiln
 
 SOURCES = sorted(EXAMPLES.glob("*.tile"))
@@ -22,14 +21,6 @@ class Emitted(unittest.TestCase):
         self.assertEqual(process.returncode, 0, process.stderr)
         return process.stdout
 
-    def assemble(self, module, arch):
-        """Gives the report of ptxas."""
-        (self.folder / "a.ptx").write_text(module, encoding="utf-8")
-        command = ["ptxas", "-v", f"-arch={arch}", "a.ptx", "-o", "a.cubin"]
-        process = subprocess.run(command, cwd=self.folder, capture_output=True, text=True)
-        self.assertEqual(process.returncode, 0, process.stderr)
-        return process.stderr
-
     def test_ir_reads_back_after_every_pass(self):
         for source, target in product(SOURCES, ("cuda", "cpu")):
             with self.subTest(source.name, target=target):
@@ -42,19 +33,13 @@ class Emitted(unittest.TestCase):
                     for line, line_again in zip(text.split("\n"), again.split("\n"), strict=True):
                         self.assertEqual(line, line_again)
 
-    @unittest.skipUnless(shutil.which("ptxas"), "there is no ptxas")
-    def test_ptx_assembles_with_no_spill(self):
+    @unittest.skipUnless(HAS_PTXAS, "there is no ptxas")
+    def test_ptx_assembles_with_no_spill_or_remark(self):
         for source, arch in product(SOURCES, ("sm_90a", "sm_80")):
             with self.subTest(source.name, arch=arch):
                 # Types differ only in their conversions, and bf16 has the most values in a register.
                 one_type = ["-D", "T=bf16"] if "<T:" in source.read_text(encoding="utf-8") else []
-                ptx = self.output("emit", source, "--as", "ptx", "--arch", arch, *one_type)
-                modules = re.split(r"^(?=\.version )", ptx, flags=re.MULTILINE)[1:]
-                self.assertTrue(modules)
-                reports = "".join(self.assemble(module, arch) for module in modules)
-                spills = re.findall(r"properties for (\w+)\n.* (\d+) bytes spill stores", reports)
-                self.assertEqual(len(spills), len(modules))
-                self.assertEqual({entry: size for entry, size in spills if size != "0"}, {})
+                self.assertEqual(complaints(source, arch, *one_type), [])
 
 
 if __name__ == "__main__":

@@ -1,5 +1,6 @@
-"""The thread ops of tensor cores and tensor maps, in hand-made kernels, against NumPy. With a GPU they run there too."""
+"""The thread ops of tensor cores and tensor maps, in hand-made kernels, against NumPy."""
 
+import subprocess
 import tempfile
 import unittest
 from itertools import count, product
@@ -7,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 from assembler import HAS_PTXAS, complaints
-from harness import ROOT, TARGETS, KilnError, run
+from harness import ROOT, TARGETS, KilnError, kiln, run
 
 GPU_TARGETS = [target for target in TARGETS if target in ("sim", "cuda")]
 BYTES = {"i8": 1, "f16": 2, "bf16": 2, "f32": 4}
@@ -225,9 +226,15 @@ class MatrixOps(unittest.TestCase):
                 self.expect_product(mma_kernel(kind, transposed), a, b, [transposed] * 2, plus=3, arch=arch)
 
     def test_wgmma(self):
-        forms = [("bf16", 128, *form) for form in product((128, 64, 32), ("rows", "transposed", "words"), (False, True))]
+        forms = [
+            ("bf16", 128, *form) for form in product((128, 64, 32), ("rows", "transposed", "words"), (False, True))
+        ]
         forms += [("i8", 48, swizzle, a_form, False) for swizzle in (128, 64, 32) for a_form in ("rows", "words")]
-        forms += [("f16", 8, 128, "rows", True), ("f16", 256, 128, "words", True), ("f16", 72, 128, "rows", True, "negated")]
+        forms += [
+            ("f16", 8, 128, "rows", True),
+            ("f16", 256, 128, "words", True),
+            ("f16", 72, 128, "rows", True, "negated"),
+        ]
         for form in forms:
             with self.subTest(form):
                 kind, columns, swizzle, a_form, b_transposed, *negated = form
@@ -308,6 +315,40 @@ class MatrixOps(unittest.TestCase):
                 with self.assertRaises(KilnError) as caught:
                     run(self.path, "sim", **self.factors(64, 96))
                 self.assertIn(message, caught.exception.stderr.splitlines()[0])
+
+    def test_the_verifier_refuses_what_has_no_instruction(self):
+        for old, new, message in [
+            ("%a, 64, 16 swizzle=32", "%a, 64, 32 swizzle=32", "as long as its swizzle"),
+            ("%c, 64, 16 swizzle=0", "%c, 512, 16 swizzle=0", "up to 256"),
+            ("%c_map, %m, i32(0)", "%a_map, %m, i32(0)", "read-only"),
+            ("%c_map, %m, i32(0)", "%c_map, %m", "needs 6 operands"),
+            ("%c_map, %m, i32(0)", "%m, %m, i32(0)", "needs a tensor map"),
+            ("cast %wide_block", "cast %a_map", "cannot take a tensor map"),
+            ("b_swizzle=32", "b_swizzle=16", "32, 64 or 128"),
+            ("b_swizzle=32", "b_swizzle=32 b_panel=32", "panels of 8 rows"),
+            ("%a_at, %f0, ", "%a_at, ", "needs 7 results"),
+            ("%w0, %w1, %w2, %w3", "%w0, %w1, %w2", "1, 2 or 4 words"),
+            ("pack %h0, %h1", "pack %e0, %e1", "fill a word"),
+            ("i32(1), 128", "i32(16), 128", "up to 15"),
+            ("claim_registers 216", "claim_registers 100", "multiple of 8"),
+            ("align=128", "align=2048", "align=2048"),
+        ]:
+            with self.subTest(old=old, new=new):
+                self.assertIn(old, WARPGROUPS)
+                self.path.write_text(WARPGROUPS.replace(old, new), encoding="utf-8")
+                self.assertRegex(kiln("opt", self.path).stderr, f"invalid IR.*{message}")
+
+    def test_the_launcher_compiles(self):
+        self.path.write_text(
+            WARPGROUPS.replace("%M, %K position=0", "%M, %K, %K, 1 strided position=0"), encoding="utf-8"
+        )
+        process = kiln("build", self.path, "--target", "cuda", "--arch", "sm_90a", "-o", self.path.with_name("k"))
+        self.assertEqual(process.returncode, 0, process.stderr)
+        launcher = self.path.with_name("k.c")
+        self.assertIn("{a, 2, 2, {M, K}, (const int64_t[]){K, 1}, {64, 16}, 32}", launcher.read_text(encoding="utf-8"))
+        subprocess.run(
+            ["cc", "-Wall", "-Wextra", "-Werror", "-fsyntax-only", "-I", ROOT / "runtime", launcher], check=True
+        )
 
     def test_the_simulator_refuses_what_the_machine_would(self):
         self.path.write_text(WARPGROUPS, encoding="utf-8")
