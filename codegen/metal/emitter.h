@@ -1,0 +1,26 @@
+/* What the files of the Metal emitter share. Scalar code and control flow are the host emitter's. */
+#pragma once
+
+#include "codegen/host/body.h"
+
+/* Metal's name for an integer type or f32, to which a vector's length can be added. A bool is kept in a byte, and a
+ * 16-bit float as its bits. */
+const char *metal_stored_type(Type type);
+
+// ---- scalar.c
+
+extern const ExpressionDialect metal_expressions;
+
+// ---- access.c
+
+/* The address space of an array. */
+const char *metal_space(const Value *array);
+void metal_scratch(Body *b, const Op *op);
+void metal_read(Body *b, const Op *op);
+void metal_write(Body *b, const Op *op);
+void metal_update(Body *b, const Op *op);
+
+// ---- collective.c
+
+void metal_shuffle(Body *b, const Op *op);
+void metal_barrier(Body *b, const Op *op);
