@@ -29,7 +29,7 @@ file(GLOB_RECURSE compiler_sources CONFIGURE_DEPENDS support/*.c grammar/*.c com
 add_library(kiln_compiler STATIC ${compiler_sources})
 target_link_libraries(kiln_compiler PUBLIC m)
 
-foreach(folder grammar compiler codegen runtime cli cmake)
+foreach(folder grammar compiler codegen runtime cli stand_in cmake)
   add_subdirectory(${folder})
 endforeach()
 

@@ -24,7 +24,9 @@ USES = {
     "codegen/cpu": ["codegen/llvm"],
     "codegen/sim": ["codegen/target", "compiler/interp"],
     "codegen/host": ["codegen/target", "runtime"],
-    "cli": ["codegen/lower", "codegen/finish", "codegen/ptx", "codegen/cpu", "codegen/sim", "codegen/host"],
+    "codegen/metal": ["codegen/host"],
+    "cli": ["codegen/lower", "codegen/finish", "codegen/ptx", "codegen/cpu", "codegen/sim", "codegen/metal"],
+    "stand_in": ["cli"],
 }
 
 

@@ -25,6 +25,10 @@ set_target_properties(kiln_command PROPERTIES OUTPUT_NAME kiln EXPORT_NAME compi
 add_executable(Kiln::compiler ALIAS kiln_command)
 target_compile_definitions(kiln_command PRIVATE KILN_VERSION_TEXT="${PROJECT_VERSION}")
 target_link_libraries(kiln_command PRIVATE kiln_cli $<LINK_LIBRARY:WHOLE_ARCHIVE,kiln>)
-target_link_options(kiln_command PRIVATE LINKER:--dynamic-list=${CMAKE_CURRENT_SOURCE_DIR}/exports.list)
+if(APPLE)
+  target_link_options(kiln_command PRIVATE "LINKER:-exported_symbol,_kiln_*")
+else()
+  target_link_options(kiln_command PRIVATE LINKER:--dynamic-list=${CMAKE_CURRENT_SOURCE_DIR}/exports.list)
+endif()
 
 install(TARGETS kiln_command EXPORT KilnTargets RUNTIME DESTINATION bin)

@@ -5,13 +5,19 @@
 
 #include <string.h>
 
+static bool is_wanted(const Options *options, const Target *target) {
+    if (target->device == DEVICE_METAL)
+        return options_name_engine(options, ENGINE_METAL);
+    bool is_cuda = target->device == DEVICE_CUDA;
+    return (!options->engines || options_name_engine(options, is_cuda ? ENGINE_CUDA : ENGINE_CPU)) &&
+           (!is_cuda || !options->arch || options->arch == target);
+}
+
 static bool add_targets(Generated *generated, const Pipeline *optimised) {
-    const Target *const targets[] = {&target_sm_90a, &target_sm_80, cpu_target(generated->job->options.cpu)};
-    const Options *options = &generated->job->options;
+    const Target *const targets[] = {&target_sm_90a, &target_sm_80, &target_metal,
+                                     cpu_target(generated->job->options.cpu)};
     for (int i = 0; i < COUNT_OF(targets); i++) {
-        bool is_gpu = targets[i]->device == DEVICE_CUDA;
-        if ((options->engines && !options_name_engine(options, is_gpu ? ENGINE_CUDA : ENGINE_CPU)) ||
-            (is_gpu && options->arch && options->arch != targets[i]))
+        if (!is_wanted(&generated->job->options, targets[i]))
             continue;
         Pipeline lowered;
         if (!pipeline_lower(optimised, targets[i], &lowered))
@@ -35,7 +41,7 @@ static bool keep_function(Job *job, const char *symbol) {
 }
 
 static bool build(Job *job) {
-    const char *output = job->options.output ? job->options.output : "", *name = basename(output);
+    const char *output = job->options.output ? job->options.output : "", *name = path_name(output);
     if (strcmp(name, ".") == 0 || strcmp(name, "..") == 0)
         name += strlen(name);
     const char *folder = name > output ? arena_strndup(job->arena, output, (size_t)(name - output)) : ".";

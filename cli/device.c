@@ -32,6 +32,13 @@ bool device_require_gpu(Job *job) {
     return device_gpu(job) || job_fail(job, "%s; '--target cpu' and '--target sim' need no GPU", job->gpu->problem);
 }
 
+bool device_has_metal(void) {
+    kiln_stream *stream;
+    bool opened = kiln_open(KILN_METAL, 0, &stream) == KILN_OK;
+    kiln_close(stream);
+    return opened;
+}
+
 void device_close(Job *job) {
     if (job->gpu)
         kiln_close(job->gpu->stream);
@@ -40,10 +47,12 @@ void device_close(Job *job) {
 Engine device_chosen_engine(Job *job) {
     if (job->options.engines)
         return (Engine)__builtin_ctz(job->options.engines);
-    return device_gpu(job) ? ENGINE_CUDA : ENGINE_CPU;
+    return device_gpu(job) ? ENGINE_CUDA : !METAL_IS_STAND_IN && device_has_metal() ? ENGINE_METAL : ENGINE_CPU;
 }
 
 const Target *device_target(Job *job, Engine engine) {
+    if (engine == ENGINE_METAL)
+        return &target_metal;
     if (engine == ENGINE_INTERP || engine == ENGINE_CPU)
         return engine == ENGINE_CPU ? cpu_target(job->options.cpu) : NULL;
     const Target *target = job->options.arch ? job->options.arch : device_gpu(job);
@@ -81,7 +90,7 @@ bool device_check(const DeviceCall *loaded, kiln_status status) {
 }
 
 static bool is_on_gpu(const DeviceCall *loaded) {
-    return loaded->stream && kiln_stream_device(loaded->stream) == KILN_CUDA;
+    return loaded->stream && kiln_stream_device(loaded->stream) != KILN_CPU;
 }
 
 static void *array_address(const DeviceCall *loaded, int position) {
@@ -101,7 +110,19 @@ static bool place_array(DeviceCall *loaded, int position) {
     return !is_on_gpu(loaded) || device_check(loaded, kiln_upload(loaded->stream, memory, array->data, bytes));
 }
 
+static bool open_metal(DeviceCall *loaded) {
+    Job *job = loaded->job;
+    if (kiln_open(KILN_METAL, 0, &loaded->stream) != KILN_OK)
+        return job_fail(job, "%s%s", kiln_error(NULL),
+                        METAL_IS_STAND_IN ? "; its stand-in needs clang-22 on PATH, or a clang in KILN_CLANG" : "");
+    if (METAL_IS_STAND_IN && job->options.command->bit == COMMAND_RUN)
+        diag_note(job->diags, (Span){0}, "running on %s", kiln_device_name(loaded->stream));
+    return true;
+}
+
 static bool open_stream(DeviceCall *loaded, const Target *target) {
+    if (target->device == DEVICE_METAL)
+        return open_metal(loaded);
     if (target->device == DEVICE_CPU)
         return device_check(loaded, kiln_open(KILN_CPU, 0, &loaded->stream));
     if (!device_require_gpu(loaded->job))
@@ -131,13 +152,11 @@ bool device_call_create(const Pipeline *lowered, const Call *call, DeviceCall *l
 }
 
 void device_call_destroy(DeviceCall *loaded) {
-    if (!is_on_gpu(loaded)) {
-        kiln_close(loaded->stream);
-        return;
-    }
-    for (int i = 0; i < loaded->call->params.count; i++)
+    for (int i = 0; i < loaded->call->params.count && is_on_gpu(loaded); i++)
         if (loaded->call->params.items[i]->kind == OP_ARRAY)
             kiln_free(loaded->stream, array_address(loaded, i));
+    if (kiln_stream_device(loaded->stream) != KILN_CUDA) // That one is the job's.
+        kiln_close(loaded->stream);
 }
 
 static kiln_status call_and_fetch(const DeviceCall *loaded) {

@@ -4,10 +4,19 @@
 #include "cli/pipeline.h"
 #include "runtime/kiln.h"
 
-/* The best code for this machine's GPU, or NULL if none is usable. */
+/* Only a Mac has the real thing. */
+#ifdef __APPLE__
+enum { METAL_IS_STAND_IN = false };
+#else
+enum { METAL_IS_STAND_IN = true };
+#endif
+
+/* The best code for this machine's CUDA GPU, or NULL if none is usable. */
 const Target *device_gpu(Job *job);
 /* Reports why, if none is. */
 bool device_require_gpu(Job *job);
+/* Whether `--target metal` has something to run on: an Apple GPU, or elsewhere the stand-in. */
+bool device_has_metal(void);
 void device_close(Job *job);
 
 /* What runs a call: `--target`, else the GPU, else the CPU. */

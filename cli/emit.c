@@ -55,8 +55,8 @@ const Command command_emit = {
     .bit = COMMAND_EMIT,
     .run = emit,
     .operands = "FILE",
-    .summary = "print the syntax tree, the IR, LLVM IR or PTX",
+    .summary = "print the syntax tree, the IR, LLVM IR, PTX or Metal",
     .description = "Prints one form of every kernel, for every alternative of its generics. '--as ir' shows the final\n"
-                   "IR unless '--after' names an earlier point. PTX and the GPU's LLVM IR have one module a launch.",
+                   "IR unless '--after' names an earlier point. A GPU's code has one module a launch.",
     .example = "kiln emit softmax.tile --as ir --after fuse-passes -D T=f32",
 };

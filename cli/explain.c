@@ -58,8 +58,9 @@ static void print_launch(const Explanation *explanation, const Launch *launch) {
     if (launch->cluster > 1)
         printf("  cluster        %d blocks\n", launch->cluster);
     printf("  shared memory  %" PRId64 " bytes a block\n", launch->shared_bytes);
-    printf("  registers      %s\n",
-           registers_text(explanation->job, explanation->backend, launch, explanation->target));
+    if (explanation->target->device == DEVICE_CUDA)
+        printf("  registers      %s\n",
+               registers_text(explanation->job, explanation->backend, launch, explanation->target));
 }
 
 /* What a call costs: the fewest and the most that the known values allow. Infinite where they set no bound. */

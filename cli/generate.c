@@ -1,5 +1,6 @@
 #include "cli/generate.h"
 
+#include "codegen/metal/metal.h"
 #include "codegen/ptx/ptx.h"
 #include "support/numbers.h"
 
@@ -86,6 +87,18 @@ static bool generate_ptx(Generated *generated, Backend *backend, Form form) {
 
 // ---- The files
 
+static bool generate_metal(Generated *generated) {
+    VEC_FOR(kernel, &generated->file.kernels) {
+        if (kernel->target->device != DEVICE_METAL)
+            continue;
+        Text source = {.arena = generated->job->arena};
+        if (!metal_emit(&kernel->launch, kernel->symbol, &source, generated->job->diags))
+            return false;
+        kernel->text = text_string(&source);
+    }
+    return true;
+}
+
 static bool generate_object(Generated *generated, Backend *backend, Form form) {
     Job *job = generated->job;
     VEC(CpuKernel) kernels = {0};
@@ -97,8 +110,8 @@ static bool generate_object(Generated *generated, Backend *backend, Form form) {
 
 bool generate_device_code(Generated *generated, Form form) {
     Backend *backend = backend_create();
-    bool done =
-        generate_ptx(generated, backend, form) && (!generated->has_cpu || generate_object(generated, backend, form));
+    bool done = generate_ptx(generated, backend, form) && generate_metal(generated) &&
+                (!generated->has_cpu || generate_object(generated, backend, form));
     backend_destroy(backend);
     return done;
 }

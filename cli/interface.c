@@ -138,7 +138,7 @@ bool interface_write_depfile(Job *job, const char *path, const char *target) {
         print_make_path(&rule, (*source)->path);
     }
     text_puts(&rule, "\n");
-    const char *name = basename(path);
+    const char *name = path_name(path);
     Outputs outputs =
         outputs_begin(name > path ? arena_strndup(job->arena, path, (size_t)(name - path)) : ".", job->diags);
     outputs_write(&outputs, name, rule.chars, rule.length);

@@ -90,7 +90,7 @@ bool job_load(Job *job) {
 }
 
 const char *job_file_stem(Job *job) {
-    const char *name = basename(job->options.file), *dot = strrchr(name, '.');
+    const char *name = path_name(job->options.file), *dot = strrchr(name, '.');
     return dot && dot > name ? arena_strndup(job->arena, name, (size_t)(dot - name)) : name;
 }
 

@@ -1,28 +1,25 @@
 #include "cli/library.h"
 
+#include "cli/cache.h"
+#include "cli/embed.h"
 #include "cli/process.h"
 
 #include <dlfcn.h>
 #include <errno.h>
-#include <llvm-c/blake3.h>
-#include <stdlib.h>
 #include <string.h>
-
-/* The runtime's header and archive are inside the program, so that it works wherever it is copied. */
-#define EMBED(name, path)                                                                                              \
-    __asm__(".pushsection .rodata\n" #name ":\n.incbin \"" path "\"\n" #name "_end:\n.popsection");                    \
-    extern const char name[] __attribute__((visibility("hidden"))), name##_end[] __attribute__((visibility("hidden")))
 
 EMBED(runtime_header, RUNTIME_HEADER_PATH);
 EMBED(runtime_archive, RUNTIME_ARCHIVE_PATH);
 
-#define EMBEDDED_BYTES(name) ((uintptr_t)name##_end - (uintptr_t)(name))
-
-/* NULL if it is unset or empty. */
-static const char *environment(const char *name) {
-    const char *value = getenv(name);
-    return value && *value ? value : NULL;
-}
+/* The linker's flags: those around the runtime's archive, and those that leave its symbols to the program. */
+#ifdef __APPLE__
+static const char before_archive[] = "-Wl,-all_load", after_archive[] = "";
+static const char use_loaded_runtime[] = "-Wl,-undefined,dynamic_lookup";
+#else
+static const char before_archive[] = "-Wl,--whole-archive";
+static const char after_archive[] = "-Wl,--no-whole-archive -Wl,-Bsymbolic -ldl -lpthread";
+static const char use_loaded_runtime[] = "";
+#endif
 
 // ---- Compiling
 
@@ -52,7 +49,7 @@ static bool run_compiler(Job *job, const StringList *command) {
 
 /* Puts the runtime's header among the temporary files. `extra` follows the inputs. */
 static bool compile(Job *job, const StringList *inputs, const StringList *extra, Outputs *temporary, const char *path) {
-    outputs_write(temporary, "kiln.h", runtime_header, EMBEDDED_BYTES(runtime_header));
+    outputs_write(temporary, "kiln.h", runtime_header, runtime_header_bytes);
     StringList command = compiler_command(job->arena);
     const char *places[] = {"-I", temporary->staging, "-o", path};
     for (int i = 0; i < COUNT_OF(places); i++)
@@ -69,78 +66,34 @@ void library_link(Job *job, const StringList *inputs, Outputs *outputs, const ch
     if (outputs->failed)
         return;
     Outputs temporary = outputs_begin(outputs->folder, job->diags);
-    outputs_write(&temporary, "libkiln.a", runtime_archive, EMBEDDED_BYTES(runtime_archive));
+    outputs_write(&temporary, "libkiln.a", runtime_archive, runtime_archive_bytes);
     StringList runtime = {0};
-    push_words(job->arena, &runtime, "-Wl,--whole-archive");
+    push_words(job->arena, &runtime, before_archive);
     VEC_PUSH(job->arena, &runtime, outputs_stage(&temporary, "libkiln.a"));
-    push_words(job->arena, &runtime, "-Wl,--no-whole-archive -Wl,-Bsymbolic -ldl -lpthread");
+    push_words(job->arena, &runtime, after_archive);
     outputs->failed = !compile(job, inputs, &runtime, &temporary, outputs_stage(outputs, name));
     outputs_discard(&temporary);
 }
 
-// ---- The cache
+// ---- Loading
 
-static const char *cache_folder(Arena *arena) {
-    if (environment("KILN_CACHE_DIR"))
-        return environment("KILN_CACHE_DIR");
-    if (environment("XDG_CACHE_HOME"))
-        return arena_printf(arena, "%s/kiln", environment("XDG_CACHE_HOME"));
-    return environment("HOME") ? arena_printf(arena, "%s/.cache/kiln", environment("HOME")) : NULL;
-}
-
-static void hash_piece(llvm_blake3_hasher *hasher, const char *bytes, size_t length) {
-    llvm_blake3_hasher_update(hasher, &length, sizeof length);
-    llvm_blake3_hasher_update(hasher, bytes, length);
-}
-
-/* A hash of all that goes into the library. */
-static const char *cache_name(const Generated *generated) {
-    Arena *arena = generated->job->arena;
-    llvm_blake3_hasher hasher;
-    llvm_blake3_hasher_init(&hasher);
-    StringList command = compiler_command(arena);
+static Text cache_key(const Generated *generated) {
+    Text key = {.arena = generated->job->arena};
+    StringList command = compiler_command(key.arena);
     VEC_FOR(word, &command)
-        hash_piece(&hasher, *word, strlen(*word));
-    hash_piece(&hasher, runtime_header, EMBEDDED_BYTES(runtime_header));
+        cache_key_add(&key, *word, strlen(*word));
+    cache_key_add(&key, runtime_header, runtime_header_bytes);
     const Text *files[] = {&generated->header, &generated->source, &generated->object};
     for (int i = 0; i < COUNT_OF(files); i++)
-        hash_piece(&hasher, files[i]->chars, files[i]->length);
-    uint8_t digest[LLVM_BLAKE3_OUT_LEN];
-    llvm_blake3_hasher_finalize(&hasher, digest, sizeof digest);
-    Text name = {.arena = arena};
-    for (int i = 0; i < COUNT_OF(digest); i++)
-        text_printf(&name, "%02x", digest[i]);
-    text_puts(&name, ".so");
-    return text_string(&name);
+        cache_key_add(&key, files[i]->chars, files[i]->length);
+    return key;
 }
 
-/* The cache only saves time, so a failure to write it goes unreported. A rival writer stores the same bytes. */
-static void cache_store(Arena *arena, const char *folder, const char *name, const char *built) {
-    Diagnostics ignored = {.arena = arena};
-    Outputs outputs = outputs_begin(folder, &ignored);
-    outputs_copy(&outputs, name, built);
-    outputs_commit(&outputs);
-}
-
-static void *open_library(const char *path) { return dlopen(path, RTLD_NOW | RTLD_LOCAL); }
-
-static void *build_library(const Generated *generated, const char *folder, const char *name) {
-    Job *job = generated->job;
-    Outputs temporary = outputs_begin_temporary(job->diags);
-    StringList inputs = generated_write(generated, &temporary);
-    const char *built = outputs_stage(&temporary, name);
-    void *library = NULL;
-    if (compile(job, &inputs, &(StringList){0}, &temporary, built)) {
-        if (folder) {
-            cache_store(job->arena, folder, name, built);
-            library = open_library(arena_printf(job->arena, "%s/%s", folder, name));
-        }
-        library = library ? library : open_library(built);
-        if (!library)
-            job_fail(job, "cannot load the compiled kernel: %s", dlerror());
-    }
-    outputs_discard(&temporary);
-    return library;
+static bool build_library(void *context, Outputs *temporary, const char *path) {
+    const Generated *generated = context;
+    StringList inputs = generated_write(generated, temporary), extra = {0};
+    push_words(generated->job->arena, &extra, use_loaded_runtime);
+    return compile(generated->job, &inputs, &extra, temporary, path);
 }
 
 const kiln_function *library_load(const Pipeline *lowered) {
@@ -149,9 +102,8 @@ const kiln_function *library_load(const Pipeline *lowered) {
     generated_add(&generated, lowered);
     if (!generate_all(&generated))
         return NULL;
-    const char *folder = cache_folder(job->arena), *name = cache_name(&generated);
-    void *library = folder ? open_library(arena_printf(job->arena, "%s/%s", folder, name)) : NULL;
-    library = library ? library : build_library(&generated, folder, name);
+    Text key = cache_key(&generated);
+    void *library = cache_load(&key, job->diags, build_library, &generated);
     if (!library)
         return NULL;
     const kiln_function *function =

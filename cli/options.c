@@ -15,7 +15,7 @@ typedef struct {
 
 #define FAIL(parser, ...) diag_error((parser)->diags, (Span){0}, __VA_ARGS__)
 
-static const char *const engine_names[NUM_ENGINES] = {"cuda", "cpu", "interp", "sim"};
+static const char *const engine_names[NUM_ENGINES] = {"cuda", "cpu", "metal", "interp", "sim"};
 
 const char *engine_name(Engine engine) { return engine_names[engine]; }
 
@@ -35,25 +35,18 @@ static int choose_among(Parser *parser, const char *spaced_choices, const char *
     return choose(parser, &choices, word);
 }
 
-static bool refuse_metal(Parser *parser, const char *word) {
-    bool metal = strcmp(word, "metal") == 0;
-    if (metal)
-        FAIL(parser, "this version of Kiln has no Metal back end");
-    return metal;
-}
-
 static void take_targets(Parser *parser, const char *value) {
     CommandBit command = parser->options->command->bit;
     StringList choices = {0};
     for (int engine = 0; engine < NUM_ENGINES; engine++)
-        if (engine <= ENGINE_CPU || !(command & (COMMAND_BUILD | COMMAND_BENCH)))
+        if (engine <= ENGINE_METAL || !(command & (COMMAND_BUILD | COMMAND_BENCH)))
             VEC_PUSH(parser->arena, &choices, engine_names[engine]);
     StringList names = words_split(parser->arena, value, ",");
     if (names.count == 0 || (names.count > 1 && !(command & (COMMAND_BUILD | COMMAND_VERIFY))))
         FAIL(parser, "'--target' needs one of %s, not '%s'", words_join(parser->arena, &choices, " or "), value);
     parser->options->engines = 0;
     VEC_FOR(name, &names) {
-        int engine = refuse_metal(parser, *name) ? -1 : choose(parser, &choices, *name);
+        int engine = choose(parser, &choices, *name);
         parser->options->engines |= engine < 0 ? 0 : 1u << engine;
     }
 }
@@ -68,7 +61,7 @@ static void take_cpu(Parser *parser, const char *value) {
 }
 
 static void take_as(Parser *parser, const char *value) {
-    int kind = refuse_metal(parser, value) ? -1 : choose_among(parser, "ast interface ir llvm ptx", value);
+    int kind = choose_among(parser, "ast interface ir llvm ptx metal", value);
     parser->options->emit = kind < 0 ? EMIT_IR : (EmitKind)kind;
 }
 
@@ -139,14 +132,16 @@ typedef struct {
 #define FIELD(name) NULL, offsetof(Options, name)
 
 static const Option table[] = {
-    {"--target", "cuda,cpu", COMMAND_BUILD, "the devices to generate code for (default: both)", take_targets, 0},
-    {"--target", "T", COMMAND_RUN, "cuda, cpu, interp or sim (default: the GPU if there is one, else cpu)",
+    {"--target", "T,...", COMMAND_BUILD, "generate code for these: cuda, metal, cpu (default: cuda,cpu)", take_targets,
+     0},
+    {"--target", "T", COMMAND_RUN, "cuda, metal, cpu, interp or sim (default: the GPU if there is one, else cpu)",
      take_targets, 0},
-    {"--target", "T", COMMAND_BENCH, "cuda or cpu (default: the GPU if there is one, else cpu)", take_targets, 0},
-    {"--target", "T,...", COMMAND_VERIFY, "compare only these: cuda, cpu, sim (default: all that are here)",
+    {"--target", "T", COMMAND_BENCH, "cuda, metal or cpu (default: the GPU if there is one, else cpu)", take_targets,
+     0},
+    {"--target", "T,...", COMMAND_VERIFY, "compare only these: cuda, metal, cpu, sim (default: all that are here)",
      take_targets, 0},
     {"--target", "T", COMMAND_EMIT | COMMAND_OPT | COMMAND_CHECK | COMMAND_EXPLAIN,
-     "schedule for cuda (the default) or cpu; interp schedules nothing", take_targets, 0},
+     "schedule for cuda (the default), metal or cpu; interp schedules nothing", take_targets, 0},
     {"-o", "DIR/NAME", COMMAND_BUILD, "where the files go (default: the source's name, in this folder)", FIELD(output)},
     {"--shared", NULL, COMMAND_BUILD, "also link DIR/libNAME.so, with the runtime inside", FIELD(shared)},
     {"--prefix", "P", COMMAND_BUILD, "what each C function's name starts with (default: launch_)", take_prefix, 0},
@@ -154,7 +149,7 @@ static const Option table[] = {
     {"--depfile", "FILE", COMMAND_BUILD, "also write a Make rule that lists the files read", FIELD(depfile)},
     {"--save", "DIR", COMMAND_RUN, "write each output as DIR/NAME.npy, rather than print it", FIELD(save)},
     {"--stats", NULL, COMMAND_RUN, "end with a line of JSON that counts the simulator's work", FIELD(stats)},
-    {"--as", "FORM", COMMAND_EMIT, "ast, interface, ir (the default), llvm or ptx", take_as, 0},
+    {"--as", "FORM", COMMAND_EMIT, "ast, interface, ir (the default), llvm, ptx or metal", take_as, 0},
     {"--after", "PASS", COMMAND_EMIT, "the IR after that pass's first run; also 'front' and 'all'", take_after, 0},
     {"--passes", "A,B", COMMAND_OPT, "the passes to run, in order", take_passes, 0},
     {"--kernel", "K", COMMANDS_ALL, "only this kernel", FIELD(front.kernel)},
@@ -278,6 +273,10 @@ static void check_combination(Parser *parser) {
         FAIL(parser, "'--after' needs '--as ir'");
     if (options->emit == EMIT_PTX && options_name_engine(options, ENGINE_CPU))
         FAIL(parser, "the CPU has no PTX; use '--as llvm'");
+    if (options->emit == EMIT_METAL && options->engines && !options_name_engine(options, ENGINE_METAL))
+        FAIL(parser, "'--as metal' is only for '--target metal'");
+    if ((options->emit == EMIT_LLVM || options->emit == EMIT_PTX) && options_name_engine(options, ENGINE_METAL))
+        FAIL(parser, "Metal has no LLVM IR or PTX; use '--as metal'");
     if (options->emit >= EMIT_LLVM && options_name_engine(options, ENGINE_INTERP))
         FAIL(parser, "the interpreter has no machine code; use '--as ir'");
 }
@@ -299,6 +298,8 @@ bool options_parse(Options *options, const Command *command, char *const *words,
     }
     if (!diags->num_errors && !options->help)
         check_combination(&parser);
+    if (options->emit == EMIT_METAL)
+        options->engines = 1u << ENGINE_METAL;
     if (options->stats)
         options->engines = 1u << ENGINE_SIM;
     return !diags->num_errors;

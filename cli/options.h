@@ -28,8 +28,8 @@ typedef struct {
 } Command;
 
 /* What `--target` names: the things that can run a kernel. */
-typedef enum { ENGINE_CUDA, ENGINE_CPU, ENGINE_INTERP, ENGINE_SIM, NUM_ENGINES } Engine;
-typedef enum { EMIT_AST, EMIT_INTERFACE, EMIT_IR, EMIT_LLVM, EMIT_PTX } EmitKind;
+typedef enum { ENGINE_CUDA, ENGINE_CPU, ENGINE_METAL, ENGINE_INTERP, ENGINE_SIM, NUM_ENGINES } Engine;
+typedef enum { EMIT_AST, EMIT_INTERFACE, EMIT_IR, EMIT_LLVM, EMIT_PTX, EMIT_METAL } EmitKind;
 
 typedef struct {
     const Command *command;

@@ -7,6 +7,10 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#ifdef __APPLE__
+extern char **environ;
+#endif
+
 /* Returns 0 or an errno. */
 static int start(char *const *argv, int output_fd, pid_t *pid) {
     posix_spawn_file_actions_t actions;
@@ -22,8 +26,10 @@ int process_run(const StringList *command, Text *output) {
     char **argv = ARENA_ARRAY(output->arena, char *, command->count + 1);
     memcpy((void *)argv, (const void *)command->items, sizeof *argv * (size_t)command->count);
     int ends[2];
-    if (pipe2(ends, O_CLOEXEC) != 0)
+    if (pipe(ends) != 0)
         return -1;
+    fcntl(ends[0], F_SETFD, FD_CLOEXEC);
+    fcntl(ends[1], F_SETFD, FD_CLOEXEC);
     pid_t pid;
     int error = start(argv, ends[1], &pid);
     close(ends[1]);

@@ -17,8 +17,10 @@ static void note_ordered_atomic(Job *job, const Function *fn) {
 
 static bool verify_target(const Pipeline *optimised, Reference *reference, Engine engine, const Target *target) {
     Job *job = optimised->job;
-    const char *label =
-        engine == ENGINE_CPU ? "cpu" : arena_printf(job->arena, "%s %s", engine_name(engine), target->name);
+    const char *label = target->device == DEVICE_CUDA
+                            ? arena_printf(job->arena, "%s %s", engine_name(engine), target->name)
+                            : target->name;
+    const char *where = engine == ENGINE_METAL && METAL_IS_STAND_IN ? " (on the stand-in)" : "";
     Call call = call_copy(reference->initial, job->arena);
     if (!execute_compiled(optimised, engine, target, &call, &(SimStats){0})) {
         print_verdict(label, "FAILED");
@@ -31,9 +33,9 @@ static bool verify_target(const Pipeline *optimised, Reference *reference, Engin
         job_fail(job, "on %s, %s", label, difference);
         note_ordered_atomic(job, call.fn);
     } else if (worst > 0) {
-        print_verdict(label, arena_printf(job->arena, "ok, within %.2g%% of the tolerance", 100 * worst));
+        print_verdict(label, arena_printf(job->arena, "ok, within %.2g%% of the tolerance%s", 100 * worst, where));
     } else {
-        print_verdict(label, "ok, identical");
+        print_verdict(label, arena_printf(job->arena, "ok, identical%s", where));
     }
     return !difference;
 }
@@ -41,6 +43,25 @@ static bool verify_target(const Pipeline *optimised, Reference *reference, Engin
 static bool is_wanted(const Options *options, Engine engine, const Target *target) {
     return (!options->engines || options_name_engine(options, engine)) &&
            (engine == ENGINE_CPU || !options->arch || options->arch == target);
+}
+
+/* Unless Metal was asked for, a kernel that needs what it lacks is not at fault. */
+static bool verify_metal(const Pipeline *optimised, Reference *reference) {
+    Job *job = optimised->job;
+    if (job->options.engines)
+        return !options_name_engine(&job->options, ENGINE_METAL) ||
+               verify_target(optimised, reference, ENGINE_METAL, &target_metal);
+    if (job->options.arch || !device_has_metal())
+        return true;
+    Diagnostics before = *job->diags;
+    Pipeline lowered;
+    pipeline_lower(optimised, &target_metal, &lowered);
+    const char *lack =
+        job->diags->list.count > before.list.count ? job->diags->list.items[before.list.count].message : NULL;
+    *job->diags = before;
+    if (lack)
+        print_verdict("metal", arena_printf(job->arena, "skipped: %s", lack));
+    return lack || verify_target(optimised, reference, ENGINE_METAL, &target_metal);
 }
 
 static bool verify_targets(const Pipeline *optimised, Reference *reference) {
@@ -61,6 +82,7 @@ static bool verify_targets(const Pipeline *optimised, Reference *reference) {
         if (is_here && is_wanted(options, runs[i].engine, runs[i].target))
             agree &= verify_target(optimised, reference, runs[i].engine, runs[i].target);
     }
+    agree &= verify_metal(optimised, reference);
     if (!gpu && !options->engines)
         print_verdict("cuda", "skipped: there is no GPU here");
     return agree;

@@ -15,3 +15,5 @@ const char *words_join(Arena *arena, const StringList *words, const char *last);
 const char *words_hint(Arena *arena, const StringList *choices, const char *word);
 
 bool ends_with(const char *string, const char *suffix);
+/* What follows the last slash, if there is one. */
+const char *path_name(const char *path);
