@@ -26,6 +26,7 @@ typedef struct {
     char name[128];
     pthread_mutex_t lock; // Guards the rest.
     MetalPipeline *pipelines;
+    bool layout_is_tested;
     Object in_flight[MAX_IN_FLIGHT]; // A ring of command buffers.
     uint64_t committed, retired;
     char failure[2048];           // Of the first that failed since the last wait.
@@ -247,12 +248,9 @@ static void dispatch_in_parts(Object encoder, const kiln_kernel *kernel, int64_t
     }
 }
 
-static kiln_status submit(kiln_stream *stream, MetalStream *metal, kiln_kernel *kernel, int64_t blocks,
+static kiln_status submit(kiln_stream *stream, const kiln_kernel *kernel, Object pipeline, int64_t blocks,
                           uint64_t *slots) {
-    Object pipeline = NULL;
-    kiln_status status = kiln_metal_find_pipeline(stream, metal->device, &metal->pipelines, kernel, &pipeline);
-    if (status)
-        return status;
+    MetalStream *metal = stream->state;
     if (metal->committed - metal->retired == MAX_IN_FLIGHT)
         retire_oldest(metal);
     Object commands = SEND(Object, metal->queue, "commandBuffer");
@@ -268,6 +266,33 @@ static kiln_status submit(kiln_stream *stream, MetalStream *metal, kiln_kernel *
     return KILN_OK;
 }
 
+static kiln_status run_layout_test(kiln_stream *stream, MetalStream *metal, uint32_t *differs) {
+    const MetalPipeline *test = NULL;
+    uint64_t slots[KILN_HEADER_SLOTS + 1] = {[KILN_HEADER_SLOTS] = (uintptr_t)differs};
+    *differs = 0;
+    kiln_status status =
+        kiln_metal_find_pipeline(stream, metal->device, &metal->pipelines, &kiln_metal_layout_test, &test);
+    status = status ? status : submit(stream, &kiln_metal_layout_test, test->state, 1, slots);
+    status = status ? status : retire_all(stream, metal);
+    if (status || !*differs)
+        return status;
+    return kiln_fail(stream, KILN_UNAVAILABLE,
+                     "this device (%s) lays simdgroup matrices out in a way that Kiln does not know", stream->name);
+}
+
+static kiln_status prepare(kiln_stream *stream, MetalStream *metal, kiln_kernel *kernel,
+                           const MetalPipeline **pipeline) {
+    kiln_status status = kiln_metal_find_pipeline(stream, metal->device, &metal->pipelines, kernel, pipeline);
+    if (status || !(*pipeline)->assumes_layout || metal->layout_is_tested)
+        return status;
+    void *differs = NULL;
+    status = kiln_metal_allocate(stream, metal->device, sizeof(uint32_t), &differs);
+    status = status ? status : run_layout_test(stream, metal, differs);
+    kiln_metal_free(differs);
+    metal->layout_is_tested = status == KILN_OK;
+    return status;
+}
+
 static kiln_status metal_launch(kiln_stream *stream, kiln_kernel *kernel, int64_t blocks,
                                 const Parameters *parameters) {
     uint64_t *slots = parameters->slots;
@@ -275,16 +300,17 @@ static kiln_status metal_launch(kiln_stream *stream, kiln_kernel *kernel, int64_
     if (status)
         return status;
     Entry entry = enter(stream);
-    return leave(entry, submit(stream, entry.metal, kernel, blocks, slots));
+    const MetalPipeline *pipeline = NULL;
+    status = prepare(stream, entry.metal, kernel, &pipeline);
+    return leave(entry, status ? status : submit(stream, kernel, pipeline->state, blocks, slots));
 }
 
 /* Metal tells neither figure. */
 static kiln_status metal_resources(kiln_stream *stream, kiln_kernel *kernel, int *registers, int *local_bytes) {
     *registers = *local_bytes = 0;
     Entry entry = enter(stream);
-    Object pipeline = NULL;
-    return leave(entry,
-                 kiln_metal_find_pipeline(stream, entry.metal->device, &entry.metal->pipelines, kernel, &pipeline));
+    const MetalPipeline *pipeline = NULL;
+    return leave(entry, prepare(stream, entry.metal, kernel, &pipeline));
 }
 
 // ---- Timing

@@ -1,11 +1,28 @@
 #include "runtime/metal_pipelines.h"
 
 #include <stdlib.h>
+#include <string.h>
 
-struct MetalPipeline {
-    uintptr_t key;
-    Object state;
-    MetalPipeline *next;
+kiln_kernel kiln_metal_layout_test = {
+    .symbol = "kiln_test_layout",
+    .threads = METAL_SIMD_WIDTH,
+    .num_slots = KILN_HEADER_SLOTS + 1,
+    .array_slots = (const int[]){KILN_HEADER_SLOTS, -1},
+    .text = "#include <metal_stdlib>\n"
+            "using namespace metal;\n"
+            "kernel void kiln_test_layout(device uint *differs [[buffer(2)]],\n"
+            "                             uint lane [[thread_index_in_simdgroup]]) {\n"
+            "    threadgroup float places[64];\n"
+            "    places[lane] = (float)lane;\n"
+            "    places[lane + 32] = (float)(lane + 32);\n"
+            "    threadgroup_barrier(mem_flags::mem_threadgroup);\n"
+            "    simdgroup_float8x8 matrix;\n"
+            "    simdgroup_load(matrix, places, 8);\n"
+            "    const float2 held = reinterpret_cast<thread float2 &>(matrix.thread_elements());\n"
+            "    const uint row = (lane >> 1 & 3) + (lane >> 2 & 4), column = 2 * (lane & 1) + (lane >> 1 & 4);\n"
+            "    if (held.x != (float)(8 * row + column) || held.y != held.x + 1)\n"
+            "        *differs = 1;\n"
+            "}\n",
 };
 
 /* The FNV-1a hash of its text, kept in `loaded`. An address would not do: a library may be unloaded before a stream
@@ -63,7 +80,7 @@ static kiln_status check_state(kiln_stream *stream, const kiln_kernel *kernel, O
 }
 
 kiln_status kiln_metal_find_pipeline(kiln_stream *stream, Object device, MetalPipeline **list, kiln_kernel *kernel,
-                                     Object *state) {
+                                     const MetalPipeline **found) {
     uintptr_t key = key_of(kernel);
     MetalPipeline *pipeline = *list;
     while (pipeline && pipeline->key != key)
@@ -78,11 +95,12 @@ kiln_status kiln_metal_find_pipeline(kiln_stream *stream, Object device, MetalPi
             metal_release(made);
             return kiln_fail(stream, KILN_OUT_OF_MEMORY, "out of host memory");
         }
-        *pipeline = (MetalPipeline){key, made, *list};
+        *pipeline = (MetalPipeline){
+            key, made, kernel != &kiln_metal_layout_test && strstr(kernel->text, "thread_elements()"), *list};
         *list = pipeline;
     }
-    *state = pipeline->state;
-    return check_state(stream, kernel, *state);
+    *found = pipeline;
+    return check_state(stream, kernel, pipeline->state);
 }
 
 void kiln_metal_release_pipelines(MetalPipeline *list) {

@@ -5,11 +5,20 @@
 
 #pragma GCC visibility push(hidden)
 
-typedef struct MetalPipeline MetalPipeline;
+typedef struct MetalPipeline {
+    uintptr_t key;
+    Object state;
+    bool assumes_layout; // Of a simdgroup matrix's elements.
+    struct MetalPipeline *next;
+} MetalPipeline;
 
-/* Finds the kernel's pipeline state in the list, or compiles it and checks that the device can run it as written. */
+/* Has one array, of one u32. Run by one threadgroup, it sets that if the device lacks the layout that kernels assume.
+ */
+extern kiln_kernel kiln_metal_layout_test;
+
+/* Finds the kernel's pipeline in the list, or compiles it and checks that the device can run it as written. */
 kiln_status kiln_metal_find_pipeline(kiln_stream *stream, Object device, MetalPipeline **list, kiln_kernel *kernel,
-                                     Object *state);
+                                     const MetalPipeline **found);
 void kiln_metal_release_pipelines(MetalPipeline *list);
 
 #pragma GCC visibility pop

@@ -3,12 +3,14 @@
 #include "compiler/ir/memory.h"
 
 /* Every type travels as unsigned words, which each shuffle takes (section 6.10.2). */
-void metal_shuffle(Body *b, const Op *op) {
+void metal_shuffle(Body *b, const Op *op, bool lanes_are_renumbered) {
     Type type = op_result(op, 0)->type;
     const char *name = op->kind == OP_SHUFFLE ? "simd_shuffle" : "simd_shuffle_xor";
     const char *x = body_text(b, op_operand(op, 0));
     const char *lane = c_operand(b->arena, body_spell(b, op_operand(op, 1)), LEVEL_ATOM);
-    if (op->kind == OP_SHUFFLE)
+    if (lanes_are_renumbered)
+        lane = arena_printf(b->arena, "metal_lane(%s)", lane);
+    else if (op->kind == OP_SHUFFLE)
         lane = arena_printf(b->arena, "%s & 31", lane);
     const char *taken;
     if (type == TYPE_F32)

@@ -22,5 +22,14 @@ void metal_update(Body *b, const Op *op);
 
 // ---- collective.c
 
-void metal_shuffle(Body *b, const Op *op);
+void metal_shuffle(Body *b, const Op *op, bool lanes_are_renumbered);
 void metal_barrier(Body *b, const Op *op);
+
+// ---- matrix.c
+
+/* Defines `kiln_lane` and `metal_lane`, which turn one numbering into the other. The ops need Kiln's in `lane`. */
+void metal_define_lanes(Body *b);
+void metal_load_matrix(Body *b, const Op *op);
+void metal_mma(Body *b, const Op *op);
+Expression metal_pack(Body *b, const Op *op);
+void metal_unpack(Body *b, const Op *op);

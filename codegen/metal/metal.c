@@ -17,12 +17,14 @@ typedef struct {
     Body body;
     Diagnostics *diags;
     int num_checks;
+    bool has_matrices;
 } Kernel;
 
 static Kernel *kernel_of(Body *b) { return (Kernel *)b; }
 
 static Expression thread_expression(Body *b, const Op *op) {
-    (void)b;
+    if (op->kind == OP_PACK)
+        return metal_pack(b, op);
     return c_atom(op->kind == OP_THREAD_ID ? "thread_id" : op->kind == OP_BLOCK_ID ? "block_id" : NULL);
 }
 
@@ -47,7 +49,10 @@ static void thread_statement(Body *b, const Op *op) {
     case OP_WRITE: metal_write(b, op); break;
     case OP_UPDATE: metal_update(b, op); break;
     case OP_SHUFFLE:
-    case OP_SHUFFLE_XOR: metal_shuffle(b, op); break;
+    case OP_SHUFFLE_XOR: metal_shuffle(b, op, kernel_of(b)->has_matrices); break;
+    case OP_LOAD_MATRIX: metal_load_matrix(b, op); break;
+    case OP_MMA: metal_mma(b, op); break;
+    case OP_UNPACK: metal_unpack(b, op); break;
     case OP_BARRIER: metal_barrier(b, op); break;
     case OP_CHECK: write_check(b, op); break;
     case OP_FAULTED:
@@ -76,7 +81,11 @@ static void write_signature(Body *b, const Launch *launch, const char *symbol) {
 
 static void write_entry(Body *b, const Launch *launch) {
     body_line(b, "const int64_t block_id = (int64_t)(slots[%d] + group_index);", SLOT_FIRST_BLOCK);
-    body_line(b, "const int32_t thread_id = (int32_t)(32 * simd_index + lane_index);");
+    if (kernel_of(b)->has_matrices)
+        metal_define_lanes(b);
+    body_line(b, "const int32_t lane = %s;",
+              kernel_of(b)->has_matrices ? "kiln_lane(lane_index)" : "(int32_t)lane_index");
+    body_line(b, "const int32_t thread_id = 32 * (int32_t)simd_index + lane;");
     for (int i = 0; i < launch->captures.count; i++) {
         const Value *capture = launch->captures.items[i];
         if (!value_is_array(capture))
@@ -102,6 +111,7 @@ bool metal_emit(const Launch *launch, const char *symbol, Text *out, Diagnostics
     Arena arena = {0};
     Helpers helpers = {.text.arena = &arena, .defined.arena = &arena, .dialect = &metal_expressions};
     Kernel kernel = {.body = body_create(op_function(launch->op), &thread_dialect, &helpers), .diags = diags};
+    kernel.has_matrices = op_holds_kind(launch->op, OP_MMA) || op_holds_kind(launch->op, OP_LOAD_MATRIX);
     Body *b = &kernel.body;
     FOR_NESTED_OPS(op, op_region(launch->op, 0))
         if (op->kind != OP_YIELD && op_has(op, WRITES | FAULTS | PINNED))
