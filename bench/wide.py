@@ -200,7 +200,7 @@ def workloads() -> Iterator[Workload]:
 
 
 def kiln_contender(compiler: Compiler, case: Case, *inputs: Tensor) -> Run:
-    library, like = kiln_peer.load(compiler, case.name), case.formula(*inputs)
+    library, like = kiln_peer.load(compiler, case.name, ""), case.formula(*inputs)
     dimensions = case.dimensions or (len(like), len(inputs[1]), len(like))
 
     def run() -> Tensor:
