@@ -187,12 +187,12 @@ static void start(Cluster *c, Products *products, const Group *warpgroup, const 
     Factors factors;
     factors.type = wgmma_type(step->op);
     check_uniform(c, warpgroup, step, WGMMA_ADDS);
-    check_uniform(c, warpgroup, step, WGMMA_B + 1);
+    check_uniform(c, warpgroup, step, WGMMA_B_OFFSET);
     gather_tile(c, work, WGMMA_B, &factors);
     if (wgmma_has_fragment(step->op)) {
         gather_a_fragment(&factors, warpgroup, step, WGMMA_A);
     } else {
-        check_uniform(c, warpgroup, step, WGMMA_A + 1);
+        check_uniform(c, warpgroup, step, WGMMA_A_OFFSET);
         gather_tile(c, work, WGMMA_A, &factors);
     }
     if (c->run->stopped)

@@ -59,7 +59,7 @@ static inline Type mma_type(const Op *op) {
 
 // ---- wgmma
 
-enum { WGMMA_ADDS, WGMMA_B, WGMMA_A = WGMMA_B + 2 }; // Operands.
+enum { WGMMA_ADDS, WGMMA_B, WGMMA_B_OFFSET, WGMMA_A, WGMMA_A_OFFSET }; // Operands.
 
 typedef struct {
     int operand; // Its array; the offset follows.
