@@ -126,7 +126,11 @@ static Traffic describe_access(const Survey *s, Op *op) {
         outer = op_parent(outer);
         if (is_any_loop(outer) && !is_axis(s, outer)) {
             int64_t extent = outer->kind == OP_WHILE ? -1 : loop_constant_extent(outer);
-            access.weight *= extent < 0 ? TYPICAL_EXTENT : (double)extent;
+            // The threads of a parallel loop can all read one element of scratch at once.
+            bool is_broadcast =
+                array_space(array) == SPACE_POINT && loop_is_parallel(outer) && !(varies & loop_bit(&s->deps, outer));
+            if (!is_broadcast)
+                access.weight *= extent < 0 ? TYPICAL_EXTENT : (double)extent;
             access.in_loop |= !loop_is_small(outer);
         }
     }

@@ -165,7 +165,7 @@ static bool team_can_transfer(const Survey *s) {
            s->team_scratch_bytes <= s->target->max_shared_bytes - RESERVED_SHARED_BYTES;
 }
 
-static bool is_alternative_copy(const Op *loop) {
+bool is_alternative_copy(const Op *loop) {
     const Op *choice = op_enclosing(loop, OP_IF);
     return choice && op_region(choice, 0)->first->kind == OP_DMA;
 }

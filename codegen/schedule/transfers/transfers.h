@@ -12,3 +12,5 @@ enum { MAX_SEMAPHORE_SLOTS = 32 }; // A thread keeps their parities in one regis
 void place_transfers(Function *fn, const Target *target);
 /* Removes the waits and the semaphores that no `dma` signals. Returns whether there were any. */
 bool drop_idle_semaphores(Region *region);
+/* Whether the loop is the plain copy that runs when a `dma` turns out not to be aligned. */
+bool is_alternative_copy(const Op *loop);
