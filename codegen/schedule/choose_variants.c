@@ -20,6 +20,19 @@ static bool fits_threads(const Survey *s) {
     return s->team_scratch_bytes + s->thread_scratch_bytes <= s->target->max_local_bytes;
 }
 
+static void plan_by_memory(Variants *variants) {
+    const Survey *s = variants->original;
+    if (s->target->lanes == 1) {
+        plan_simd(variants);
+    } else if (fits_teams(s) && (prefers_teams(s) || !fits_threads(s))) {
+        plan_rows(variants);
+    } else {
+        if (fits_teams(s))
+            plan_columns(variants);
+        plan_points(variants);
+    }
+}
+
 static void schedule_grid(Op *grid, const Target *target) {
     Arena arena = {0};
     int block_threads = (int)op_attr(grid, ATTR_THREADS, 0);
@@ -27,18 +40,12 @@ static void schedule_grid(Op *grid, const Target *target) {
     if (!block_threads && !fits_teams(&s) && !fits_threads(&s))
         s = survey_grid(spill_scratch(&s), target, &arena);
     Variants variants = variants_start(&s);
-    if (!block_threads)
-        plan_chained(&variants);
     if (block_threads) {
         plan_blocks(&variants, block_threads);
-    } else if (target->lanes == 1) {
-        plan_simd(&variants);
-    } else if (fits_teams(&s) && (prefers_teams(&s) || !fits_threads(&s))) {
-        plan_rows(&variants);
     } else {
-        if (fits_teams(&s))
-            plan_columns(&variants);
-        plan_points(&variants);
+        plan_chained(&variants);
+        if (!plan_shared_work(&variants))
+            plan_by_memory(&variants);
     }
     variants_finish(&variants);
     arena_release(&arena);

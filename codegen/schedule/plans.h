@@ -19,6 +19,10 @@ void plan_chained(Variants *variants);
 /* A CPU. Completes the chain. */
 void plan_simd(Variants *variants);
 
+/* One thread takes many indices of a loop whose points need the same inner reductions. If the grid has such a loop,
+ * it completes the chain and returns true. */
+bool plan_shared_work(Variants *variants);
+
 /* Gives the threads from `spacing` up to the axes that have none yet, the last axis first, and returns the block's
  * size: `threads`, or less if the axes are known to be short, but never part of a warp. */
 int spread_axes(Variant *variant, int spacing, int threads);
