@@ -79,7 +79,7 @@ class Program:
     def _warn(self, messages: str) -> None:
         if messages and messages not in self._warned:
             self._warned.add(messages)
-            warnings.warn(messages, CompileWarning, stacklevel=5)
+            warnings.warn(messages, CompileWarning, stacklevel=4)
 
     @staticmethod
     def _read_manifest(entry: Path) -> dict[str, Any] | None:

@@ -40,6 +40,10 @@ def _is_plain(kernel: Kernel, values: list[Any]) -> bool:
 
 def call(kernel: Kernel, values: list[Any], first: Any) -> Any:
     if not torch.compiler.is_dynamo_compiling() and _is_plain(kernel, values):
+        # Autograd must learn of a write to a tensor that it has saved.
+        for position in kernel._written:
+            if values[position] is not None:
+                torch.autograd.graph.increment_version(values[position])
         launch(kernel, values, first)
     else:
         import kiln._torch_operators as operators

@@ -72,6 +72,14 @@ static const Exchange *find_exchange(PyObject *type) {
     return exchange;
 }
 
+/* CuPy divides a negative stride in bytes as an unsigned number, which loses the sign bits. The capsule has its own
+ * copy of the strides, so they are mended in place. */
+static void mend_strides(const Tensor *tensor) {
+    int64_t bytes = tensor->type_bits / 8, *strides = (int64_t *)tensor->strides;
+    for (int axis = 0; tensor->device_type != DLPACK_CPU && strides && bytes && axis < tensor->rank; axis++)
+        strides[axis] = (int64_t)((uint64_t)strides[axis] * (uint64_t)bytes) / bytes;
+}
+
 /* The capsule stays unconsumed, so it frees the tensor itself. An unversioned one starts with its DLTensor. */
 static bool read_capsule(PyObject *object, kiln_value *value, Tensor **tensor) {
     if (PyCapsule_IsValid(object, VERSIONED_CAPSULE)) {
@@ -84,6 +92,7 @@ static bool read_capsule(PyObject *object, kiln_value *value, Tensor **tensor) {
     } else {
         return false;
     }
+    mend_strides(*tensor);
     return true;
 }
 

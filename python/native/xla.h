@@ -11,8 +11,8 @@ typedef enum {
     FROM_NOTHING = KILN_ABSENT,
     FROM_INTEGER = KILN_INTEGER,
     FROM_REAL = KILN_REAL, // The payload is a double's bits.
-    FROM_OPERAND,          // The payload is its index.
-    FROM_RESULT,
+    FROM_OPERAND = 3,      // The payload is its index.
+    FROM_RESULT = 4,
 } XlaSource;
 
 /* The caller holds the interpreter's lock. False if memory has run out. */

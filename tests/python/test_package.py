@@ -115,6 +115,12 @@ class Loading(unittest.TestCase):
         self.assertRaisesRegex(kiln.CompileError, "unknown option", self.load, flags=["--fast"])
         self.assertRaisesRegex(kiln.CompileError, "absent.tuning", self.load, tuning=self.folder / "absent.tuning")
 
+    def test_warnings_are_issued_or_made_errors(self):
+        text = "kernel k(out y: i32[N]) { scan i in N batch 2 { grid { y[i] = i > 0 ? y[i - 1] + 1 : 0; } } }"
+        with self.assertWarnsRegex(kiln.CompileWarning, "batch"):
+            assert_array_equal(kiln.compile(text).k(N=3), [0, 1, 2])
+        self.assertRaisesRegex(kiln.CompileError, "batch", lambda: kiln.compile(text, flags=["--strict"]).k(N=3))
+
     def test_only_what_a_call_needs_is_compiled(self):
         lib = kiln.compile(KERNELS)
         self.assertEqual(self.libraries(), [])

@@ -41,6 +41,13 @@ class Eager(Tensors):
         same(y, 2 * self.x)
         self.assertRaisesRegex(RuntimeError, "kiln", (y + self.x).sum().backward)
 
+    def test_autograd_notices_a_write_to_a_saved_tensor(self):
+        loss = (torch.ones_like(self.x, requires_grad=True) * self.x).sum()
+        self.lib.scale(self.x.clone(), 2, y=self.x)
+        self.assertRaisesRegex(RuntimeError, "modified by an inplace operation", loss.backward)
+        with torch.inference_mode():
+            same(self.lib.scale(self.x, 1, y=torch.empty_like(self.x)), self.x)
+
     def test_a_fault_shows_its_line(self):
         with self.assertRaisesRegex(kiln.Fault, r"x\[at\[i\]\]"):
             self.lib.gather(self.x[0], torch.tensor([5], dtype=torch.int32, device=DEVICE))
