@@ -29,6 +29,12 @@ static Range range_of(Lowering *l, const Op *loop) {
     range.base = range.start = range.lo = operand_tile(l, loop, 0).slots[0];
     range.limit = range.end = range.hi = operand_tile(l, loop, 1).slots[0];
     range.place = thread_place(l, range.layout);
+    // A point that is masked has no range: what it would compute for one may be anything.
+    if (loop_is_team(loop) && range.layout.steps != 1) {
+        LoopSet varies = operand_tile(l, loop, 0).axes | operand_tile(l, loop, 1).axes;
+        if (varies && l->team.spread < target_warp(l->target))
+            range.limit = range.end = range.hi = build_select(b, live_slots(l, varies).slots[0], range.hi, range.lo);
+    }
     int vector = range.layout.vector, ends = 0;
     if (range.layout.whole_vectors || vector == 1)
         return range;

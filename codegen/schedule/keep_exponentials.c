@@ -10,6 +10,7 @@
 #include "codegen/schedule/passes.h"
 #include "codegen/schedule/plans.h"
 #include "codegen/schedule/repeated_exp.h"
+#include "codegen/schedule/rewrite_grids.h"
 #include "compiler/ir/clone.h"
 #include "compiler/ir/memory.h"
 #include "compiler/passes/passes.h"
@@ -99,27 +100,21 @@ static void keep_in(const Survey *s) {
     value_replace(old_top, top);
 }
 
-static bool keep_if_grid(Builder *b, Op *op, void *target) {
-    if (op->kind != OP_GRID || op_enclosing(op, OP_GRID))
-        return false;
-    Arena arena = {0};
-    Survey s = survey_grid(op, target, &arena);
+static bool keep_if_short(Builder *b, const Survey *s) {
     RepeatedExp found;
-    bool keeps = prefers_teams(&s) && !s.team_scratch_bytes && find_last_repeat(&s, NULL, &found) &&
-                 survey_host_knows_range(&s, op_parent(found.maximum));
-    if (keeps) {
-        int64_t most = KEPT_BYTES / type_bytes(op_result(found.maximum, 0)->type);
-        Builder in_copy =
-            add_alternative(op, build_binary_int(b, OP_LE, build_extent(b, op_parent(found.maximum)), most));
-        s = survey_grid(clone_op(&in_copy, op, &(Map){.arena = &arena}), target, &arena);
-        keep_in(&s);
-    }
-    arena_release(&arena);
-    return keeps;
+    if (!prefers_teams(s) || s->team_scratch_bytes || !find_last_repeat(s, NULL, &found) ||
+        !survey_host_knows_range(s, op_parent(found.maximum)))
+        return false;
+    int64_t most = KEPT_BYTES / type_bytes(op_result(found.maximum, 0)->type);
+    Value *fits = build_binary_int(b, OP_LE, build_extent(b, op_parent(found.maximum)), most);
+    Builder alternative = add_alternative(s->grid, fits);
+    Survey copy = survey_grid(clone_op(&alternative, s->grid, &(Map){.arena = s->arena}), s->target, s->arena);
+    keep_in(&copy);
+    return true;
 }
 
 bool pass_keep_exponentials(Function *fn, const Target *target) {
-    if (!target->simd_lanes || fn->stage != STAGE_LOOP || !rewrite_region(fn->body, keep_if_grid, (void *)target))
+    if (!target->simd_lanes || !rewrite_grids(fn, target, keep_if_short))
         return false;
     pass_dce(fn);
     return true;

@@ -8,6 +8,7 @@
  */
 #include "codegen/schedule/passes.h"
 
+#include "codegen/schedule/rewrite_grids.h"
 #include "codegen/schedule/variants.h"
 #include "compiler/ir/clone.h"
 #include "compiler/ir/memory.h"
@@ -129,33 +130,21 @@ static void build_packed(Packer *p, Builder b) {
     }
 }
 
-static bool pack_grid(const Survey *s) {
+static bool pack_grid(Builder *b, const Survey *s) {
     if (s->axes.count < 2 || s->team_scratch_bytes || s->thread_scratch_bytes || survey_has_irregular_axis(s))
         return false;
     Packer p = {s, s->axes.items[s->axes.count - 2], s->axes.items[s->axes.count - 1],
                 s->target->simd_lanes * s->target->simd_registers / 8, NULL};
     if (!has_operand(&p))
         return false;
-    Builder b = builder_before(s->grid);
     // An axis with no index vouches for no access, so the copy must not run then either.
-    Value *pays = build_binary(&b, OP_LE, const_i64(b.fn, LEAST_ROWS), build_extent(&b, p.rows));
+    Value *pays = build_binary(b, OP_LE, const_i64(b->fn, LEAST_ROWS), build_extent(b, p.rows));
     VEC_FOR(axis, &s->axes)
-        pays = build_binary(&b, OP_AND, pays, build_binary(&b, OP_LT, loop_lo(*axis), loop_hi(*axis)));
+        pays = build_binary(b, OP_AND, pays, build_binary(b, OP_LT, loop_lo(*axis), loop_hi(*axis)));
     build_packed(&p, add_alternative(s->grid, pays));
     return true;
 }
 
-static bool pack_if_grid(Builder *b, Op *op, void *target) {
-    (void)b;
-    if (op->kind != OP_GRID || op_enclosing(op, OP_GRID))
-        return false;
-    Arena arena = {0};
-    Survey s = survey_grid(op, target, &arena);
-    bool packed = pack_grid(&s);
-    arena_release(&arena);
-    return packed;
-}
-
 bool pass_pack_panels(Function *fn, const Target *target) {
-    return target->simd_lanes && fn->stage == STAGE_LOOP && rewrite_region(fn->body, pack_if_grid, (void *)target);
+    return target->simd_lanes && rewrite_grids(fn, target, pack_grid);
 }

@@ -8,6 +8,7 @@
 bool pass_split_reductions(Function *fn, const Target *target);
 bool pass_expand_dma(Function *fn, const Target *target);
 bool pass_parallel_scans(Function *fn, const Target *target);
+bool pass_gather_atomics(Function *fn, const Target *target);
 bool pass_keep_exponentials(Function *fn, const Target *target);
 bool pass_pack_panels(Function *fn, const Target *target);
 bool pass_choose_variants(Function *fn, const Target *target);

@@ -262,8 +262,40 @@ static Rows rows_of(Variants *variants, Flavour flavour, Value *condition) {
     return rows;
 }
 
+/* Teams whose ranges differ can still share a warp, if those are all that they disagree on. */
+static bool only_team_loops_steer(const Survey *s) {
+    FOR_NESTED_OPS(op, loop_body(s->axes.items[s->axes.count - 1])) {
+        bool steers = op->kind == OP_SCRATCH || (op->kind == OP_IF ? loop_holds_loops(op) : op->regions.count > 0);
+        if (team_of(s, op) ? op->kind == OP_SCAN || op->kind == OP_WHILE : steers)
+            return false;
+    }
+    return true;
+}
+
+/* The lengths of compressed rows are data, but the host knows their mean: the entries over the points. */
+static void add_short_loaded_rows(Variants *variants) {
+    const Survey *s = variants->original;
+    const Op *walk = NULL;
+    VEC_FOR(access, &s->accesses)
+        if (access->along == s->main && array_rank(access_array(access->op)) == 1 &&
+            !value_is_const(loop_lo(s->main)) && survey_is_host(s, array_size(access_array(access->op), 0)))
+            walk = access->op;
+    if (!walk || survey_host_knows_range(s, s->main) || !is_plain(s, s->main) || !only_team_loops_steer(s) ||
+        op_has_attr(s->main, ATTR_TILE) || s->axes.count > 1)
+        return;
+    Rows rows = rows_of(variants, FLAVOUR_SCALAR, variants_always(variants));
+    rows.least_spread = 2;
+    rows.repeat = (int)min_i64(rows.repeat, VECTORS_IN_FLIGHT);
+    Value *points = build_extent(&variants->head, s->grid), *entries = array_size(access_array(walk), 0);
+    for (int spread = 2; spread < s->target->lanes; spread *= 4) {
+        Value *most = build_binary_int(&variants->head, OP_MUL, points, (int64_t)3 * spread * rows.repeat);
+        add_rows(&rows, streamed(&rows, spread), build_binary(&variants->head, OP_LE, entries, most));
+    }
+}
+
 void plan_rows(Variants *variants) {
     const Survey *s = variants->original;
+    add_short_loaded_rows(variants);
     for (Flavour flavour = FLAVOUR_WHOLE; flavour <= FLAVOUR_SCALAR; flavour++) {
         Rows rows = rows_of(variants, flavour, variants_always(variants));
         if (!flavour_is_useful(s, s->main, survey_vector(s, s->main), flavour))
