@@ -103,6 +103,17 @@ static bool check_tensor_copy(const Op *op) {
            (loads ? signals_mbarrier(op) : is_writable(op, tensor_map_array(map)));
 }
 
+/* ptxas drops an elected lane's predicate from a copy. A kernel that predicates its wait too hangs on an H100, which
+ * suggests that the other lanes run ahead and issue the copy. */
+static bool check_elect(const Op *op) {
+    if (!gives(op, TYPE_BOOL))
+        return false;
+    FOR_USES(use, op_result(op, 0))
+        if (use->user->kind == OP_MBARRIER_WAIT)
+            return op_reject(use->user, "cannot have an 'elect' as its predicate: let the whole warp wait");
+    return true;
+}
+
 static bool check_named_barrier(const Op *op) {
     return takes(op, 0, TYPE_I32) &&
            (!value_is_const(op_operand(op, 0)) || takes_multiple(op, 0, 1, 1, NUM_NAMED_BARRIERS - 1)) &&
@@ -130,7 +141,7 @@ bool check_matrix_op(const Op *op) {
     case OP_TENSOR_MAP: return check_tensor_map(op);
     case OP_TENSOR_LOAD:
     case OP_TENSOR_STORE: return check_tensor_copy(op);
-    case OP_ELECT: return gives(op, TYPE_BOOL);
+    case OP_ELECT: return check_elect(op);
     case OP_NAMED_BARRIER: return check_named_barrier(op);
     case OP_RELEASE_REGISTERS:
     case OP_CLAIM_REGISTERS:

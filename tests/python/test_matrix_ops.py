@@ -331,6 +331,7 @@ class MatrixOps(unittest.TestCase):
             ("pack %h0, %h1", "pack %e0, %e1", "fill a word"),
             ("i32(1), 128", "i32(16), 128", "up to 15"),
             ("claim_registers 216", "claim_registers 100", "multiple of 8"),
+            ("= %last_parity", "= %last_parity if %elected", "whole warp"),
             ("align=128", "align=2048", "align=2048"),
         ]:
             with self.subTest(old=old, new=new):
