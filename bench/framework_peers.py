@@ -10,7 +10,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 from workload import DEVICE, Add, Contender, OwnStream, Run
-from workloads import EPSILON, ROW_OPS, linear_gelu
+from workloads import EPSILON, ROW_OPS, attend_pages, linear_gelu, sum_segments
 
 Function = Callable[..., Any]
 
@@ -169,8 +169,10 @@ def register(add: Add) -> None:
     add("cumsum/*/rows*", "triton", by_triton("cumsum_rows"))
 
     add("ragged_copy/*", "torch", eager(lambda x, src, dst, count, rows: x.index_select(0, rows)))
-    add("ragged_copy/*", "triton", by_triton("ragged_copy"))
+    add("ragged_copy/f32/128", "triton", by_triton("ragged_copy"))
     add("ragged_copy/*", "(contiguous)", eager(lambda x, src, dst, count, rows: x[: len(rows)].clone()))
+    add("segment_sum/*", "torch", eager(sum_segments))
+    add("paged_decode/*", "torch", eager(attend_pages))
 
     add("matmul/*", "cublas", cublas)
     add("attention/*", "flash", sdpa("FLASH_ATTENTION"))

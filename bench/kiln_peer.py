@@ -88,6 +88,18 @@ def ragged_copy(library: Library, x: Tensor, src: Tensor, dst: Tensor, count: Te
     return y
 
 
+def segment_sum(library: Library, x: Tensor, offset: Tensor) -> Tensor:
+    y = x.new_empty(len(offset) - 1, x.shape[1])
+    library.launch("segment_sum", x, offset, y, len(x), len(y))
+    return y
+
+
+def paged_decode(library: Library, q: Tensor, keys: Tensor, values: Tensor, pages: Tensor, length: Tensor) -> Tensor:
+    o = torch.empty_like(q)
+    library.launch("paged_decode", q, keys, values, pages, length, o, *q.shape[:2], len(keys), pages.shape[1])
+    return o
+
+
 def matmul(library: Library, a: Tensor, b: Tensor) -> Tensor:
     c = a.new_empty(len(a), b.shape[1])
     library.launch(f"matmul_{TYPE_NAME[a.dtype]}", a, b, c, *a.shape, b.shape[1])
@@ -139,6 +151,8 @@ CALLS: list[Callable[..., object]] = [
     searchsorted,
     cumsum,
     ragged_copy,
+    segment_sum,
+    paged_decode,
     matmul,
     attention,
     attention_backward,

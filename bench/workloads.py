@@ -100,6 +100,66 @@ def ragged_copy(segments: int = 4096, most: int = 1024, width: int = 128) -> Wor
     )
 
 
+def skewed_copy() -> Workload:
+    """As `ragged_copy`, but one run holds half of the bytes. It aims at 0.9 of the copy ceiling."""
+
+    def inputs() -> tuple[Tensor, ...]:
+        count = 8 * torch.randint(1, 65, (4096,), device=DEVICE)
+        count[7] = count.sum() - count[7]
+        dst = count.cumsum(0) - count
+        rows = torch.arange(int(count.sum()), device=DEVICE) + 8
+        return randn(len(rows) + 8, 128), (dst + 8).int(), dst.int(), count.int(), rows
+
+    return replace(ragged_copy(), name="ragged_copy/f32/skewed", inputs=inputs, target=None)
+
+
+def sum_segments(x: Tensor, offset: Tensor) -> Tensor:
+    return torch.segment_reduce(x, "sum", offsets=offset, unsafe=True)
+
+
+def segment_sum(segments: int = 4096) -> Workload:
+    """About 1 GiB, in lengths uniform from 1 to 1023. It aims at 0.85 of the read ceiling."""
+
+    def inputs() -> tuple[Tensor, ...]:
+        offset = F.pad(torch.randint(1, 1024, (segments,), device=DEVICE).cumsum(0), (1, 0))
+        return randn(int(offset[-1]), 128), offset.int()
+
+    return Workload(
+        "segment_sum/f32/128",
+        inputs,
+        lambda x, offset: sum_segments(x.double(), offset),
+        lambda x, _: x.nbytes,
+        "read",
+        1e-5,
+    )
+
+
+def attend_pages(q: Tensor, keys: Tensor, values: Tensor, pages: Tensor, length: Tensor) -> Tensor:
+    """For sequences that fill their pages."""
+    k, v = (cache[pages].transpose(1, 2).flatten(2, 3) for cache in (keys, values))
+    return F.scaled_dot_product_attention(q[:, :, None], k.to(q.dtype), v.to(q.dtype))[:, :, 0]
+
+
+def paged_decode(batch: int, heads: int = 32, page: int = 16, d: int = 128) -> Workload:
+    """A cache of 1 GiB, in shuffled pages. It aims at 0.8 of the read ceiling."""
+    count = 2**30 // (4 * heads * page * d)
+
+    def inputs() -> tuple[Tensor, ...]:
+        keys, values = (randn(count, heads, page, d, dtype=BF16) for _ in "kv")
+        pages = torch.randperm(count, device=DEVICE).view(batch, -1).int()
+        length = torch.full((batch,), count // batch * page, device=DEVICE).int()
+        return randn(batch, heads, d, dtype=BF16), keys, values, pages, length
+
+    return Workload(
+        f"paged_decode/bf16/{batch}x{heads}",
+        inputs,
+        lambda q, *rest: attend_pages(q.double(), *rest),
+        lambda *_: 2**30,
+        "read",
+        TOLERANCE[BF16],
+    )
+
+
 def matmul(m: int, n: int, k: int, target: float) -> Workload:
     """Row-major A[m, k] times row-major B[k, n]."""
     return Workload(
@@ -231,6 +291,9 @@ def all_workloads() -> list[Workload]:
         cumsum("rows4096", (ELEMENTS // 4096, 4096), 1e-5, 0.98),
         cumsum("1d", (ELEMENTS,), 1e-3, 1.15),
         ragged_copy(),
+        skewed_copy(),
+        segment_sum(),
+        *map(paged_decode, (32, 128)),
         matmul(4096, 4096, 4096, 0.98),
         matmul(8192, 8192, 8192, 0.98),
         matmul(4000, 3000, 5000, 0.95),

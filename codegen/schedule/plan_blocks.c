@@ -8,7 +8,7 @@
 
 enum {
     VECTORS_IN_FLIGHT = 4,
-    ROWS_AT_ONCE = 8, // Reductions whose merges overlap.
+    ROWS_AT_ONCE = 16, // Reductions whose merges overlap.
     LIGHT_OPS = 32,
 };
 

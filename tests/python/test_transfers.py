@@ -149,3 +149,32 @@ class TransferTest(unittest.TestCase):
             expected[b, h] = weights @ v / weights.sum()
         args = {"q": q, "keys": keys, "values": values, "pages": pages, "length": length}
         self.expect(EXAMPLES / "paged_decode.tile", {"o": expected}, tolerance=1e-2, **args)
+
+    def test_stages_fetch_a_reduction_ahead(self):
+        program = """kernel k(x: f32[M, N], w: f32[N], out y: f32[M], out top: f32[M]) {
+          grid i in M {
+            y[i] = sum(x[i, j] * w[j] for j in N tile 64 stages 2);
+            top[i] = max(x[i, j] for j in N);
+          }
+        }"""
+        for length in (0, 64, 200, 333):
+            x, w = noise((3, length), "f4"), noise(length, "f4")
+            self.expect(program, {"y": x @ w, "top": x.max(1, initial=-np.inf)}, x=x, w=w)
+        x = noise((3, 200), "f4")
+        self.assertEqual(run(program, "sim", "--stats", x=x, w=x[0]).stats["dma_bytes"], x.nbytes)
+
+    def test_stages_fetch_the_rows_of_a_scan_ahead(self):
+        program = """kernel k(x: f32[B, T, 32], out y: f32[B, T]) {
+          grid b in B {
+            var last: f32 = 100;
+            scan t in T stages 2 {
+              let row = sum(x[b, t, c] for c in 32);
+              y[b, t] = last - row;
+              last = row;
+            }
+          }
+        }"""
+        for steps in (1, 135):
+            x = noise((2, steps, 32), "f4")
+            self.expect(program, {"y": -np.diff(x.sum(2), prepend=100)}, x=x)
+        self.assertEqual(run(program, "sim", "--stats", x=x).stats["dma_bytes"], x.nbytes)

@@ -16,7 +16,7 @@ enum {
     LONG_RUN_BYTES = 8 << 10,
     SMALL_ARRAY_BYTES = 128 << 10, // Two more launches cost more than copying this much in one block.
     PIECE_BYTES = 32 << 10,
-    PIECE_THREADS = 256,
+    PIECE_THREADS = 512,
     MAX_WORKERS = 1 << 16,
 };
 
