@@ -3,6 +3,7 @@
 #include "codegen/schedule/plans.h"
 
 #include "codegen/schedule/vectorize.h"
+#include "compiler/ir/memory.h"
 #include "support/numbers.h"
 
 enum {
@@ -88,9 +89,22 @@ static bool inner_loops_follow(const Survey *s, const Op *axis) {
     return false;
 }
 
+/* Whether as much moves in steps of a few elements along an axis. A vector would only set the lanes further apart. */
+static bool has_strided_traffic(const Survey *s, const Op *axis) {
+    double strided = 0;
+    VEC_FOR(access, &s->accesses) {
+        bool follows = false;
+        for (int i = 0; i < access_num_indices(access->op); i++)
+            follows |= depends_on(&s->deps, access_index(access->op, i), axis);
+        if (follows && op_is_within(access->op, axis) && (!access->along || loop_is_small(access->along)))
+            strided += access->weight;
+    }
+    return strided >= survey_weight_along(s, axis);
+}
+
 /* Several points in one thread only pay if they make its accesses wider: elsewhere they cost it parallelism. */
 static int axis_vector(const Survey *s, const Op *axis) {
-    if (s->num_ops > HEAVY_OPS || (s->has_loops && !inner_loops_follow(s, axis)))
+    if (s->num_ops > HEAVY_OPS || (s->has_loops && !inner_loops_follow(s, axis)) || has_strided_traffic(s, axis))
         return 1;
     int64_t extent = op_attr(axis, ATTR_TILE, loop_constant_extent(axis));
     return (int)min_i64(survey_vector(s, axis), extent < 0 ? INT32_MAX : next_power_of_two(extent));
@@ -108,7 +122,8 @@ bool axis_shares_loads(const Survey *s, const Op *axis, const Op *lanes) {
 /* The other axis that memory lies along, as in a transpose, or NULL. */
 static Op *crossing_axis(const Survey *s, const Op *lanes) {
     VEC_FOR(axis, &s->axes)
-        if (*axis != lanes && !loop_is_irregular(s, *axis) && axis_weight(s, *axis) * 8 > survey_weight_along(s, lanes))
+        if (*axis != lanes && !loop_is_small(*axis) && !loop_is_irregular(s, *axis) &&
+            axis_weight(s, *axis) * 8 > survey_weight_along(s, lanes))
             return *axis;
     return NULL;
 }
@@ -118,7 +133,7 @@ static Layout lane_layout(const Survey *s, const Op *lanes, Flavour flavour) {
     layout.vector = flavour == FLAVOUR_SCALAR ? 1 : axis_vector(s, lanes);
     bool is_light = !s->has_loops && s->num_ops <= LIGHT_OPS && !loop_is_irregular(s, lanes);
     int64_t extent = op_attr(lanes, ATTR_TILE, loop_constant_extent(lanes));
-    if (is_light && (extent < 0 || extent >= (int64_t)s->target->lanes * SCALAR_REPEAT))
+    if (is_light && (extent < 0 || extent >= (int64_t)2 * LINE_VECTORS * SCALAR_REPEAT))
         layout.repeat = (int)max_i64(SCALAR_REPEAT / layout.vector, 1);
     return layout;
 }

@@ -151,7 +151,7 @@ static RowShape at_once(const Rows *rows, int64_t vectors) {
     // Past one block, each thread takes all it can hold: a merge across a cluster costs the more, the more warps it
     // has.
     if (spread > target->max_threads)
-        spread = clamp_i64(next_power_of_two(elements) / most_slots, target->max_threads, rows->most_spread);
+        spread = clamp_i64(next_power_of_two(cdiv_i64(elements, most_slots)), target->max_threads, rows->most_spread);
     RowShape shape = streamed(rows, (int)spread);
     shape.row.repeat = (int)cdiv_i64(vectors, spread);
     shape.row.steps = 1;
@@ -252,7 +252,8 @@ static Rows rows_of(Variants *variants, Flavour flavour, Value *condition) {
     Rows rows = {variants, s, flavour, condition, .kept_arrays = count_kept_arrays(s)};
     rows.vector = flavour == FLAVOUR_SCALAR ? 1 : survey_vector(s, s->main);
     int64_t in_flight = rows.vector == 1 ? 2 * VECTORS_IN_FLIGHT : VECTORS_IN_FLIGHT;
-    in_flight = min_i64(in_flight, KEPT_ELEMENTS / 2 / rows.vector);
+    int64_t room = KEPT_ELEMENTS / max_i64(rows.kept_arrays, 2) / rows.vector;
+    in_flight = min_i64(in_flight, (int64_t)1 << log2_i64(max_i64(room, 1)));
     rows.repeat = !is_plain(s, s->main) ? 1 : s->num_ops > LIGHT_OPS ? (int)max_i64(in_flight / 4, 1) : (int)in_flight;
     // Points that take different courses cannot share a warp's shuffles.
     rows.least_spread = survey_has_irregular_axis(s)                  ? s->target->lanes

@@ -68,8 +68,8 @@ static bool is_cheap_to_repeat(const Op *op, const Op *grid) {
 /* A body's one parallel loop is a further axis if all else there is cheap enough to repeat in each of its threads. */
 static Op *further_axis(const Op *axis, const Op *grid) {
     Op *last = loop_body(axis)->last->prev;
-    if (!last || (last->kind != OP_GRID && last->kind != OP_EACH) || value_is_inside(loop_lo(last), grid) ||
-        value_is_inside(loop_hi(last), grid))
+    if (!last || (last->kind != OP_GRID && last->kind != OP_EACH) || (loop_is_small(last) && !loop_is_small(axis)) ||
+        value_is_inside(loop_lo(last), grid) || value_is_inside(loop_hi(last), grid))
         return NULL;
     for (const Op *op = last->prev; op; op = op->prev)
         if (!is_cheap_to_repeat(op, grid))
