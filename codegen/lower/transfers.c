@@ -136,6 +136,19 @@ static void issue_pieces(Lowering *l, const Issue *issue, Value *moves) {
     leave_loop(l, const_bool(b->fn, true), &(TileList){0});
 }
 
+/* Whether threads may write either window in a launch that gives this transfer to the copy engine. The plain copy
+ * that stands in for it does not count, if the host chooses between the two. */
+static bool needs_fence(const Op *dma, const Issue *issue) {
+    const Value *chosen = op_parent(dma)->kind == OP_IF ? op_operand(op_parent(dma), 0) : NULL;
+    FOR_USES(use, issue->shared.array) {
+        const Op *choice = op_enclosing(use->user, OP_IF);
+        bool stands_in = choice && op_operand(choice, 0) == chosen && value_def(chosen, OP_IS_ALIGNED);
+        if (use->user->kind != OP_DMA && op_has(use->user, WRITES) && !stands_in)
+            return true;
+    }
+    return !array_is_read_only(issue->device.array);
+}
+
 void lower_transfer(Lowering *l, const Op *op) {
     Builder *b = &l->b;
     Transfer t = lowered_transfer(l, op);
@@ -148,7 +161,7 @@ void lower_transfer(Lowering *l, const Op *op) {
     Value *moves = build_transfer_moves(b, &t);
 
     // Whatever any thread has done to either window comes before the copy.
-    if (l->target->has_copy_engine) {
+    if (l->target->has_copy_engine && needs_fence(op, &issue)) {
         Op *fence = build_op(b, OP_ASYNC_FENCE, NULL, 0);
         if (!array_is_read_only(issue.device.array))
             op_set_attr(fence, ATTR_SPACE, SPACE_DEVICE);
