@@ -11,7 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from python.command import ROOT, TARGETS, kiln
+from python.command import ROOT, TARGETS, kiln, kiln_where_possible
 
 DIRECTIVE = re.compile(r"\s*// (run|status|check|check-not|count):(.*)")
 MARK = re.compile(r"// (error|warning): (.*?)\s*(?=// (?:error|warning): |$)")
@@ -108,7 +108,8 @@ def failure(run, argv):
     heading = f"FAIL {run.path}:{run.line}: kiln {shlex.join(argv)}"
     with tempfile.TemporaryDirectory() as folder:
         try:
-            process = kiln(*(arg.replace("%tmp", folder) for arg in argv), cwd=run.path.parent)
+            command = kiln_where_possible if "%targets" in run.argv else kiln
+            process = command(*(arg.replace("%tmp", folder) for arg in argv), cwd=run.path.parent)
         except subprocess.TimeoutExpired:
             return f"{heading}\n  timed out"
     output = process.stdout + process.stderr

@@ -5,11 +5,15 @@ KILN names the binary; the default is build/bin/kiln. KILN_TEST_TARGETS, such as
 
 import ctypes
 import os
+import re
 import subprocess
+import sys
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
 KILN = Path(os.environ.get("KILN", ROOT / "build/bin/kiln")).absolute()
+HAS_STAND_IN = sys.platform != "darwin"
+METAL_LACKS = re.compile(r"^(\S.*?):\d+:\d+: \w+: (?:metal has no (?:64-bit )?(f64|atomic)|'(print)' is dropped)", re.M)
 
 
 def has_gpu():
@@ -22,7 +26,7 @@ def has_gpu():
 
 
 TARGETS = os.environ.get("KILN_TEST_TARGETS", "").replace(",", " ").split() or (
-    ["interp", "cpu", "sim"] + ["cuda"] * has_gpu()
+    ["interp", "cpu", "sim", "metal"] + ["cuda"] * has_gpu()
 )
 
 
@@ -30,3 +34,15 @@ def kiln(*argv, **options):
     """Runs the command and returns its CompletedProcess, whatever the status. Options go to subprocess.run."""
     defaults = {"capture_output": True, "text": True, "errors": "replace", "timeout": 300}
     return subprocess.run([KILN, *map(str, argv)], check=False, **(defaults | options))
+
+
+def kiln_where_possible(*argv, cwd="."):
+    """The same, for a test that visits every target. If Metal reports that it lacks something, then the program must
+    really use that, and the interpreter answers in its place."""
+    process = kiln(*argv, cwd=cwd)
+    lack = METAL_LACKS.search(process.stderr)
+    if not lack:
+        return process
+    assert (lack[2] or lack[3]) in Path(cwd, lack[1]).read_text("utf-8"), process.stderr
+    assert lack[3] or process.returncode == 1, process.stderr
+    return kiln(*("interp" if word == "metal" else word for word in argv), cwd=cwd)

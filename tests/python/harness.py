@@ -5,7 +5,7 @@ import tempfile
 from pathlib import Path
 
 import numpy as np
-from command import KILN, ROOT, TARGETS, kiln
+from command import KILN, ROOT, TARGETS, kiln, kiln_where_possible
 
 __all__ = ["EXAMPLES", "KILN", "ROOT", "TARGETS", "KilnError", "Outputs", "kiln", "run", "to_bf16"]
 
@@ -51,7 +51,7 @@ def run(program, target, /, *flags, **args):
             (folder / "test.tile").write_text(program, encoding="utf-8")
             program = folder / "test.tile"
         bindings = [f"{key}={_spell(key, value, folder)}" for key, value in args.items()]
-        process = kiln("run", program, "--target", target, "--save", folder / "out", *flags, *bindings)
+        process = kiln_where_possible("run", program, "--target", target, "--save", folder / "out", *flags, *bindings)
         if process.returncode:
             raise KilnError(process)
         outputs = Outputs({path.stem: np.load(path) for path in folder.glob("out/*.npy")})

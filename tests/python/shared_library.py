@@ -5,10 +5,16 @@ import tempfile
 from pathlib import Path
 
 import numpy as np
-from harness import TARGETS, KilnError, kiln
+from command import HAS_STAND_IN
+from harness import KILN, TARGETS, KilnError, kiln
 
-DEVICES = {"cuda": 1, "cpu": 3}
-COMPILED_TARGETS = [target for target in TARGETS if target in DEVICES]
+DEVICES = {"cuda": 1, "metal": 2, "cpu": 3}
+COMPILED_TARGETS = [target for target in TARGETS if target in DEVICES and not (target == "metal" and HAS_STAND_IN)]
+
+
+def load_stand_in():
+    """libkiln takes it for Metal from then on."""
+    return ctypes.CDLL(str(KILN.parents[1] / "lib/libkiln_stand_in.so"), ctypes.RTLD_GLOBAL)
 
 
 class SharedLibrary:
@@ -23,6 +29,8 @@ class SharedLibrary:
             if process.returncode:
                 raise KilnError(process)
             self.dll = ctypes.CDLL(str(Path(folder, "libkernels.so")))
+        if target == "metal" and HAS_STAND_IN:
+            load_stand_in()
         self.dll.kiln_error.restype = ctypes.c_char_p
         self.stream = ctypes.c_void_p()
         self.blocks = []

@@ -70,12 +70,19 @@ class ElementwiseTest(unittest.TestCase):
                 self.compare(source, {"z": ops}, x=x, y=y)
 
     def test_casts(self):
-        inputs = ", ".join(f"from_{name}: {name}[N]" for name in TYPES)
-        outputs = ", ".join(f"out to_{name}: {name}[{len(TYPES)}, N]" for name in TYPES)
-        body = " ".join(f"to_{to}[{row}, i] = {to}(from_{name}[i]);" for to in TYPES for row, name in enumerate(TYPES))
-        values = {f"from_{name}": np.resize(edge_values(name), 64) for name in TYPES}
+        self.compare_casts(TYPES)
+
+    @unittest.skipUnless("metal" in TARGETS, "only Metal lacks f64")
+    def test_casts_without_f64(self):
+        self.compare_casts([name for name in TYPES if name != "f64"])
+
+    def compare_casts(self, types):
+        inputs = ", ".join(f"from_{name}: {name}[N]" for name in types)
+        outputs = ", ".join(f"out to_{name}: {name}[{len(types)}, N]" for name in types)
+        body = " ".join(f"to_{to}[{row}, i] = {to}(from_{name}[i]);" for to in types for row, name in enumerate(types))
+        values = {f"from_{name}": np.resize(edge_values(name), 64) for name in types}
         source = f"kernel k({inputs}, {outputs}) {{ grid i in N {{ {body} }} }}"
-        self.compare(source, {f"to_{name}": list(TYPES) for name in TYPES}, **values)
+        self.compare(source, {f"to_{name}": list(types) for name in types}, **values)
 
 
 if __name__ == "__main__":

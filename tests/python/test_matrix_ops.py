@@ -225,6 +225,16 @@ class MatrixOps(unittest.TestCase):
                 a, b = (self.numbers(kind, width, 32 // BYTES[kind]) for width in (16, 8))
                 self.expect_product(mma_kernel(kind, transposed), a, b, [transposed] * 2, plus=3, arch=arch)
 
+    @unittest.skipUnless("metal" in TARGETS, "Metal is not among the targets")
+    def test_mma_on_simdgroup_matrices(self):
+        for kind, transposed in [("i8", False), ("f16", False), ("bf16", True)]:
+            with self.subTest(kind, transposed=transposed):
+                a, b = (self.numbers(kind, width, 32 // BYTES[kind]) for width in (16, 8))
+                self.path.write_text(mma_kernel(kind, transposed), encoding="utf-8")
+                a_in, b_in = (np.ascontiguousarray(x.T if transposed else x) for x in (a, b))
+                found = run(self.path, "metal", a=a_in, b=b_in)["d"]
+                np.testing.assert_array_equal(found, a.astype("f8") @ b.astype("f8").T + 3)
+
     def test_wgmma(self):
         forms = [
             ("bf16", 128, *form) for form in product((128, 64, 32), ("rows", "transposed", "words"), (False, True))
