@@ -191,7 +191,9 @@ static void lower_print(Lowering *l, const Op *op) {
     }
 }
 
-void lower_op(Lowering *l, Op *op) {
+void lower_op(Lowering *l, Op *op) { (l->lower_op ? l->lower_op : lower_plain_op)(l, op); }
+
+void lower_plain_op(Lowering *l, Op *op) {
     l->b.span = op->span;
     switch (op->kind) {
     case OP_YIELD: break;

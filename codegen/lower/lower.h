@@ -39,7 +39,8 @@ typedef struct {
     Value *next_tree; // Where the first of this point's that is not yet in use starts.
 } Chain;
 
-typedef struct {
+typedef struct Lowering Lowering;
+struct Lowering {
     Builder b;
     Arena *arena;
     const Target *target;
@@ -66,7 +67,10 @@ typedef struct {
     int serial_loops;   // How many of the loops around may run more than once.
     Reduction *reduction;
     Chain *chain;
-} Lowering;
+
+    void (*lower_op)(Lowering *l, Op *op); // Sees each op first, if it is set: see matrix/block.h.
+    void *context;
+};
 
 // ---- tile.c
 
@@ -92,9 +96,18 @@ ValueList tiles_flatten(const Lowering *l, Value *lead, const TileList *tiles);
 /* Tiles of the same shapes, with the registers values[0], values[1], … */
 TileList tiles_refill(const Lowering *l, const TileList *shapes, Value *const *values);
 
+// ---- lower_tiles.c
+
+/* Fills in the number of tiles along each axis of a grid, and returns their product. */
+Value *count_blocks(Lowering *l, const Op *grid, Value **counts);
+/* Builds a grid's launch, and moves the cursor into it. */
+void enter_launch(Lowering *l, const Op *grid, Value *blocks);
+
 // ---- control.c
 
 void lower_op(Lowering *l, Op *op);
+/* The same, past the lowering's own `lower_op`. */
+void lower_plain_op(Lowering *l, Op *op);
 /* Lowers all but the yield, and returns the yield's operands. */
 TileList lower_region(Lowering *l, const Region *region);
 /* Moves the cursor into a new `scan` or `while` that carries `state`, which becomes its arguments. */
@@ -134,6 +147,16 @@ void lower_wait(Lowering *l, const Op *op);
 // ---- reduce.c
 
 void lower_reduce(Lowering *l, const Op *op);
+/* Its steps: an accumulator's place in the state; the team's merge; and the binding of its results. */
+void reduction_add(Lowering *l, Reduction *reduction, const Op *op);
+void reduction_merge(Lowering *l, Reduction *reduction);
+void reduction_bind(Lowering *l, const Op *op, const Reduction *reduction);
+/* Where an accumulator's result stands in the state. */
+int reduction_entry(const Reduction *reduction, const Value *partial);
+/* Folds the slots of the present tile under an accumulator's monoid. `keep` has the mask in it. */
+Tile fold_terms(Lowering *l, const Op *op, Tile terms, Tile keep);
+/* Makes a running sum that was relative to the maximum `from` relative to `to`. */
+Tile tile_rescale(Lowering *l, Tile sum, Tile from, Tile to);
 void lower_accumulator(Lowering *l, const Op *op);
 
 // ---- reuse_exp.c

@@ -8,6 +8,7 @@
  *
  * It decides nothing: the layouts say it all. */
 #include "codegen/lower/lower.h"
+#include "codegen/lower/matrix/launch.h"
 #include "codegen/schedule/passes.h"
 
 static Op *inner_axis(const Op *axis) {
@@ -24,9 +25,9 @@ static bool has_check_before(const Op *op) {
     return false;
 }
 
-/* Fills in the number of blocks along each axis, and returns the number of axes. */
-static int count_tiles(Lowering *l, const Op *grid, Value **counts) {
+Value *count_blocks(Lowering *l, const Op *grid, Value **counts) {
     Builder *b = &l->b;
+    Value *blocks = const_i64(b->fn, 1);
     int depth = 0;
     bool follows_check = false;
     for (const Op *axis = grid; axis; axis = inner_axis(axis), depth++) {
@@ -37,8 +38,9 @@ static int count_tiles(Lowering *l, const Op *grid, Value **counts) {
         if (follows_check)
             counts[depth] = build_binary_int(b, OP_MAX, counts[depth], 1);
         l->may_be_empty[depth] = follows_check;
+        blocks = build_binary(b, OP_MUL, blocks, counts[depth]);
     }
-    return depth;
+    return blocks;
 }
 
 /* The last axis varies fastest. Unsigned division is the cheaper one. */
@@ -65,11 +67,7 @@ static void number_thread(Lowering *l) {
     l->opening = l->launch->last;
 }
 
-static void lower_launch(Lowering *l, Op *grid) {
-    Value *counts[MAX_DEPTH + 1], *blocks = const_i64(l->b.fn, 1);
-    int num_axes = count_tiles(l, grid, counts);
-    for (int depth = 0; depth < num_axes; depth++)
-        blocks = build_binary(&l->b, OP_MUL, blocks, counts[depth]);
+void enter_launch(Lowering *l, const Op *grid, Value *blocks) {
     blocks = chain_blocks(l, grid, blocks);
     Op *launch = build_op(&l->b, OP_LAUNCH, &blocks, 1);
     op_set_text(launch, op_text(grid));
@@ -82,6 +80,14 @@ static void lower_launch(Lowering *l, Op *grid) {
     l->b = builder_at_end(l->launch, grid->span);
     l->threads = (int)op_attr(grid, ATTR_THREADS, 1);
     l->cluster = (int)op_attr(grid, ATTR_CLUSTER, 1);
+}
+
+static void lower_launch(Lowering *l, Op *grid) {
+    Value *counts[MAX_DEPTH + 1];
+    int num_axes = 0;
+    for (const Op *axis = grid; axis; axis = inner_axis(axis))
+        num_axes++;
+    enter_launch(l, grid, count_blocks(l, grid, counts));
     l->team = team_layout(grid);
     number_thread(l);
     place_block(l, counts, num_axes);
@@ -102,7 +108,9 @@ static void lower_root(Op *op, const Target *target, bool may_fault) {
                   .team = SERIAL_LAYOUT,
                   .polls_faults = may_fault && op->kind == OP_GRID};
     l.guard = tile_scalar(&l, const_bool(l.b.fn, true));
-    if (op->kind == OP_GRID)
+    if (op->kind == OP_GRID && op_has_attr(op, ATTR_UNIT))
+        lower_matrix_launch(&l, op);
+    else if (op->kind == OP_GRID)
         lower_launch(&l, op);
     else
         lower_op(&l, op);

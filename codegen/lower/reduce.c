@@ -5,7 +5,7 @@
 /* Terms are added in runs of at most this many, which keeps both the chains and the rounding error short. */
 enum { RUN_TERMS = 8 };
 
-static int entry_of(const Reduction *reduction, const Value *partial) {
+int reduction_entry(const Reduction *reduction, const Value *partial) {
     int at = 0;
     while (reduction->partials.items[at] != partial)
         at++;
@@ -26,8 +26,7 @@ static Tile identity_of(Lowering *l, const Value *partial) {
     return tile_scalar(l, const_identity(l->b.fn, (Monoid)op_attr(op, ATTR_MONOID, 0), partial->type));
 }
 
-/* Makes a sum that was relative to the maximum `from` relative to `to`. */
-static Tile rescale(Lowering *l, Tile sum, Tile from, Tile to) {
+Tile tile_rescale(Lowering *l, Tile sum, Tile from, Tile to) {
     Type type = sum.slots[0]->type;
     Tile factors = tile_new(l, to.axes);
     for (int s = 0; s < tile_size(l, to.axes); s++) {
@@ -62,10 +61,10 @@ static void combine_into(Lowering *l, const Reduction *reduction, const Op *op, 
     l->active = active;
 }
 
-/* `keep` has the mask in it. A term that is not kept is replaced by the identity, a whole run at a time. */
-static Tile fold_slots(Lowering *l, const Op *op, Tile keep) {
+/* A term that is not kept is replaced by the identity, a whole run at a time. */
+Tile fold_terms(Lowering *l, const Op *op, Tile terms, Tile keep) {
     int depth = l->reduction->depth, slots = layout_slots(l->axes[depth].layout);
-    Tile terms = operand_tile(l, op, 1), total = {0};
+    Tile total = {0};
     for (int k = 0; k < slots;) {
         Tile kept = tile_slice(l, keep, depth, k), run = tile_slice(l, terms, depth, k);
         for (k++; k < slots && k % RUN_TERMS && tile_equal(l, kept, tile_slice(l, keep, depth, k)); k++)
@@ -91,7 +90,7 @@ static void combine_slots(Lowering *l, const Op *op, Tile keep, Tile *state) {
 
 void lower_accumulator(Lowering *l, const Op *op) {
     Reduction *reduction = l->reduction;
-    int at = entry_of(reduction, op_result(op, 0));
+    int at = reduction_entry(reduction, op_result(op, 0));
     Tile *state = &reduction->state.items[at];
     Tile keep = tile_binary(l, OP_AND, operand_tile(l, op, 0), l->axes[reduction->depth].mask);
     reduction->before.items[at] = *state;
@@ -99,10 +98,10 @@ void lower_accumulator(Lowering *l, const Op *op) {
         combine_slots(l, op, keep, state);
     } else {
         if (reference_of(op)) {
-            int top = entry_of(reduction, reference_of(op));
-            *state = rescale(l, *state, reduction->before.items[top], reduction->state.items[top]);
+            int top = reduction_entry(reduction, reference_of(op));
+            *state = tile_rescale(l, *state, reduction->before.items[top], reduction->state.items[top]);
         }
-        *state = tile_binary(l, merge_op(op), *state, fold_slots(l, op, keep));
+        *state = tile_binary(l, merge_op(op), *state, fold_terms(l, op, operand_tile(l, op, 1), keep));
     }
     for (int i = 0; i < op->results.count; i++)
         tile_bind(l, op_result(op, i), state[i]);
@@ -139,12 +138,12 @@ static TileList merge_states(Lowering *l, const TileList *states, int count, int
             merge_combined(l, reduction, at, states, count, lane_bits, &merged.items[at]);
             continue;
         }
-        int top = reference_of(op) ? entry_of(reduction, reference_of(op)) : -1;
+        int top = reference_of(op) ? reduction_entry(reduction, reference_of(op)) : -1;
         Tile total = {0};
         for (int k = 0; k < count; k++) {
             Tile part = states[k].items[at];
             if (top >= 0)
-                part = rescale(l, part, states[k].items[top], merged.items[top]);
+                part = tile_rescale(l, part, states[k].items[top], merged.items[top]);
             total = k ? tile_binary(l, merge_op(op), total, part) : part;
         }
         merged.items[at] = butterfly(l, merge_op(op), total, lane_bits);
@@ -183,7 +182,7 @@ static bool needs_team_merge(const Op *op) {
 }
 
 /* It has registers only for the loops that its terms vary with. Those of a `combine` share one shape. */
-static void add_accumulator(Lowering *l, Reduction *reduction, const Op *op) {
+void reduction_add(Lowering *l, Reduction *reduction, const Op *op) {
     LoopSet axes = 0;
     VEC_FOR(partial, &op->results)
         axes |= dependence_of(&l->deps, *partial) & l->active;
@@ -193,11 +192,26 @@ static void add_accumulator(Lowering *l, Reduction *reduction, const Op *op) {
     }
 }
 
+void reduction_merge(Lowering *l, Reduction *reduction) {
+    reduction->state = team_merge(l, reduction->state, merge_states, reduction);
+}
+
+void reduction_bind(Lowering *l, const Op *op, const Reduction *reduction) {
+    for (int i = 0; i < op->results.count; i++) {
+        Tile result = reduction->state.items[reduction_entry(reduction, op_operand(loop_body(op)->last, i))];
+        // A result may not vary with more than its own terms do.
+        for (int depth = 0; depth < MAX_DEPTH; depth++)
+            if (!(dependence_of(&l->deps, op_result(op, i)) >> depth & 1))
+                result = tile_slice(l, result, depth, 0);
+        tile_bind(l, op_result(op, i), result);
+    }
+}
+
 void lower_reduce(Lowering *l, const Op *op) {
     Reduction reduction = {.depth = loop_depth(&l->deps, op)}, *outer = l->reduction;
     FOR_OPS(inner, loop_body(op))
         if (op_has(inner, ACCUMULATES))
-            add_accumulator(l, &reduction, inner);
+            reduction_add(l, &reduction, inner);
     reduction.before.items = ARENA_ARRAY(l->arena, Tile, reduction.partials.count);
 
     l->reduction = &reduction;
@@ -205,13 +219,6 @@ void lower_reduce(Lowering *l, const Op *op) {
     l->reduction = outer;
     l->b.span = op->span;
     if (needs_team_merge(op))
-        reduction.state = team_merge(l, reduction.state, merge_states, &reduction);
-    for (int i = 0; i < op->results.count; i++) {
-        Tile result = reduction.state.items[entry_of(&reduction, op_operand(loop_body(op)->last, i))];
-        // A result may not vary with more than its own terms do.
-        for (int depth = 0; depth < MAX_DEPTH; depth++)
-            if (!(dependence_of(&l->deps, op_result(op, i)) >> depth & 1))
-                result = tile_slice(l, result, depth, 0);
-        tile_bind(l, op_result(op, i), result);
-    }
+        reduction_merge(l, &reduction);
+    reduction_bind(l, op, &reduction);
 }

@@ -2,6 +2,7 @@
  *
  * The choice follows memory. Neighbouring lanes should touch neighbouring elements, so they go to the loop along which
  * the most bytes lie: an inner loop (plan_rows.c) or an axis of the grid (plan_points.c). */
+#include "codegen/schedule/matrix/plan_matrix.h"
 #include "codegen/schedule/merge_axes.h"
 #include "codegen/schedule/passes.h"
 #include "codegen/schedule/plans.h"
@@ -34,6 +35,8 @@ static void plan_by_memory(Variants *variants) {
 }
 
 static void schedule_grid(Op *grid, const Target *target) {
+    if (plan_matrix(grid, target))
+        return;
     Arena arena = {0};
     int block_threads = (int)op_attr(grid, ATTR_THREADS, 0);
     Survey s = survey_grid(merge_axes(grid, &arena), target, &arena);

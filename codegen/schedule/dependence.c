@@ -56,7 +56,8 @@ static void visit_loop(Analysis *a, const Op *loop, Context context) {
     const Region *body = loop_body(loop);
     LoopSet outer = context.loops, own = op_has(loop, LOOP) ? loop_bit(a->deps, loop) : 0;
     if (own)
-        include(a, loop_index(loop), own | of_operand(a, loop, 0));
+        include(a, loop_index(loop),
+                own | (a->deps->shares_tiles && loop->kind != OP_SCAN ? 0 : of_operand(a, loop, 0)));
     context.loops |= own;
     visit_region(a, body, context);
     // Carries are the last of the operands, of the arguments and of the yielded values alike.
@@ -83,7 +84,8 @@ static void visit_op(Analysis *a, const Op *op, Context context) {
     if (op_has(op, WRITES | DECLARES_ARRAY))
         set |= context.loops;
     if (op_has(op, ACCUMULATES))
-        set |= loop_bit(a->deps, op_parent(op));
+        set |= loop_bit(a->deps, op_parent(op)) |
+               (a->deps->shares_tiles ? dependence_of_range(a->deps, op_parent(op)) : 0);
     if (op->kind == OP_IF)
         context.conditions |= set;
     VEC_FOR(region, &op->regions) {
@@ -102,11 +104,16 @@ static void visit_op(Analysis *a, const Op *op, Context context) {
     }
 }
 
-Dependence dependence_analyse(const Op *root, Arena *arena) {
-    Dependence deps = {root, {.arena = arena}};
+static Dependence analyse(Dependence deps) {
     for (Analysis a = {&deps, true}; a.grew;) {
         a.grew = false;
-        visit_op(&a, root, (Context){0});
+        visit_op(&a, deps.root, (Context){0});
     }
     return deps;
+}
+
+Dependence dependence_analyse(const Op *root, Arena *arena) { return analyse((Dependence){root, .sets.arena = arena}); }
+
+Dependence dependence_analyse_tiled(const Op *root, Arena *arena) {
+    return analyse((Dependence){root, {.arena = arena}, .shares_tiles = true});
 }

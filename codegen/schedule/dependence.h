@@ -10,10 +10,14 @@ enum { MAX_DEPTH = 63 };
 typedef struct {
     const Op *root;
     Map sets;
+    bool shares_tiles;
 } Dependence;
 
 /* A load counts as varying with the conditions around it, and a loop's results with whatever ends the loop. */
 Dependence dependence_analyse(const Op *root, Arena *arena);
+/* For parallel loops whose tiles start at one index for all the points around: a range then masks the terms of the
+ * accumulators, instead of moving the index. */
+Dependence dependence_analyse_tiled(const Op *root, Arena *arena);
 /* Empty for what is defined outside the root, or was made after the analysis. */
 LoopSet dependence_of(const Dependence *deps, const Value *value);
 /* What decides how often a loop's body runs. */

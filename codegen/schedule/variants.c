@@ -133,6 +133,10 @@ void variant_finish(Variants *variants, Variant *variant) {
     op_set_attr(grid, ATTR_THREADS, variant->threads);
     if (variant->cluster > 1)
         op_set_attr(grid, ATTR_CLUSTER, variant->cluster);
+    variants_append(variants, grid, condition);
+}
+
+void variants_append(Variants *variants, Op *grid, Value *condition) {
     variants->complete = value_is_int(condition, 1);
     if (variants->complete)
         return;

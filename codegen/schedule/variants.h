@@ -34,6 +34,8 @@ Variants variants_start(const Survey *original);
 bool variant_start(Variants *variants, Variant *variant, Flavour flavour, Value *condition);
 /* Gives the other loops their layouts and the accesses their vectors, and adds what those need to the condition. */
 void variant_finish(Variants *variants, Variant *variant);
+/* Makes a finished grid that stands at `next` the chain's next link. */
+void variants_append(Variants *variants, Op *grid, Value *condition);
 /* Removes the original grid. */
 void variants_finish(Variants *variants);
 

@@ -24,6 +24,8 @@ typedef struct {
     bool blocks_progress; // A block that has started goes on, so another may wait for it.
     bool copies_async;    // Has `copy_async`, and mbarriers that count arrivals.
     bool has_copy_engine; // Has bulk copies, `send_async`, and mbarriers that count bytes too.
+    bool has_matrices;    // Has a warp's `mma` and `load_matrix`.
+    bool has_warpgroups;  // Has `wgmma`, tensor maps, and registers that warpgroups pass to each other.
 } Target;
 
 extern const Target target_sm_90a, target_sm_80, target_cpu, target_metal;

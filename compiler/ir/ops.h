@@ -80,6 +80,8 @@ typedef enum {
 } Space;
 typedef enum { SCOPE_WARP, SCOPE_BLOCK, SCOPE_CLUSTER } Scope;
 typedef enum { PHASE_BOTH, PHASE_ARRIVE, PHASE_WAIT } Phase;
+typedef enum { UNIT_WARP, UNIT_GROUP } MatrixUnit;
+typedef enum { FILLING_ELEMENTS, FILLING_VECTORS, FILLING_TENSORS } Filling;
 typedef enum { QUEUE_COPY, QUEUE_BULK } Queue;
 
 /* The binary op that a monoid applies. */
