@@ -61,6 +61,7 @@ static TileAccess access_of(Lowering *l, const Op *op) {
     LoopSet axes = predicate.axes;
     for (int axis = 0; axis < access_num_indices(op); axis++)
         axes |= tile_of(l, access_index(op, axis)).axes;
+    axes |= op->kind == OP_LOAD ? dependence_of(&l->deps, op_result(op, 0)) & l->active : 0;
     predicate = tile_binary(l, OP_AND, predicate, op_has(op, WRITES) ? owned_slots(l) : live_slots(l, axes));
     axes |= predicate.axes;
     access.predicate = tile_expand(l, predicate, axes);

@@ -5,6 +5,7 @@
 typedef struct {
     Dependence *deps;
     bool grew;
+    Map written; // The arrays that the root stores to.
 } Analysis;
 
 typedef struct {
@@ -81,7 +82,8 @@ static void visit_op(Analysis *a, const Op *op, Context context) {
         set |= of_operand(a, op, i);
     if (op_has(op, READS))
         set |= context.conditions;
-    if (op_has(op, WRITES | DECLARES_ARRAY))
+    // Where the grid writes, a point that is masked must not read along with the others: that would be a race.
+    if (op_has(op, WRITES | DECLARES_ARRAY) || (op->kind == OP_LOAD && map_get(&a->written, access_array(op))))
         set |= context.loops;
     if (op_has(op, ACCUMULATES))
         set |= loop_bit(a->deps, op_parent(op)) |
@@ -105,7 +107,12 @@ static void visit_op(Analysis *a, const Op *op, Context context) {
 }
 
 static Dependence analyse(Dependence deps) {
-    for (Analysis a = {&deps, true}; a.grew;) {
+    Analysis a = {&deps, true, {.arena = deps.sets.arena}};
+    VEC_FOR(region, &deps.root->regions)
+        FOR_NESTED_OPS(op, *region)
+            if (op->kind == OP_STORE && array_space(access_array(op)) == SPACE_DEVICE)
+                map_put(&a.written, access_array(op), op);
+    while (a.grew) {
         a.grew = false;
         visit_op(&a, deps.root, (Context){0});
     }
