@@ -4,7 +4,7 @@ import re
 
 import numpy as np
 from harness import EXAMPLES, kiln, to_bf16
-from products import ProductTest, transposed
+from products import GPUS, ProductTest, transposed
 
 HOG = (EXAMPLES / "attention_hog.tile").read_text(encoding="utf-8")
 RELAXED_SUM = "let b = relaxed sum(p(h, i, j) * dp2(h, i, j, delta, dd) for j in keys);"
@@ -145,3 +145,18 @@ class Work(AttentionTest):
         for example in ("attention", "window_attention"):
             text = kiln("emit", EXAMPLES / f"{example}.tile", "--target", "interp", "-D", "D=64").stdout
             self.assertEqual(len(re.findall("reduce %j", text)), text.count("kernel "))
+
+    def products(self, program, args, expected):
+        """As many as the simulated tensor cores did, in units of one S × S × D product."""
+        heads, length, width = args["q"].shape
+        return [flops / (2 * heads * length**2 * width) for flops in self.check(program, args, expected, devices=GPUS)]
+
+    def test_attention_takes_two_products(self):
+        for count in self.products(EXAMPLES / "attention.tile", *self.forward((1, 256, 64), False)[:2]):
+            self.assertEqual(count, 2)
+
+    def test_relaxed_saves_three_products(self):
+        problem = self.second_derivative((1, 256, 64), False)
+        for source, products in ((HOG, 22), (HOG.replace("relaxed", ""), 25)):
+            for count in self.products(source, *problem):
+                self.assertEqual(count, products)
