@@ -72,6 +72,7 @@ const Target target_metal = {
     .max_arrays = 29,
     .max_slots = 512,
     .row_threads = 256,
+    .has_matrices = true,
     .lacks_f64 = true,
     .lacks_wide_atomics = true,
     .lacks_print = true,

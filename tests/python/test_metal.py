@@ -41,7 +41,7 @@ class Function(ctypes.Structure):
 def dispatches(program, *flags, **args):
     """What the stand-in counted in each dispatch of a run."""
     with mock.patch.dict(os.environ, KILN_STAND_IN="trace"):
-        lines = re.findall(r"^kiln_gpu_.*", run(program, "metal", *flags, **args).stderr, re.MULTILINE)
+        lines = re.findall(r"^kiln_\w+: .*", run(program, "metal", *flags, **args).stderr, re.MULTILINE)
     return [{key: int(count) for key, count in re.findall(r"(\w+)=(\d+)", line)} for line in lines]
 
 
@@ -92,6 +92,16 @@ class StandIn(unittest.TestCase):
                 self.assertEqual(dispatches(EXAMPLES / "logsumexp.tile", x="random", M=16, N=n, T=type_name), [alone])
         (block,) = dispatches(EXAMPLES / "logsumexp.tile", x="random", M=16, N=8192)
         self.assertEqual((block["threadgroups"], block["barriers"]), (16, 16))
+
+    def test_products_use_simdgroup_matrices(self):
+        cases = {
+            "matmul": {"a": "random", "b": "random", "M": 64, "N": 64, "K": 64},
+            "attention": {"q": "random", "k": "random", "v": "random", "scale": 1, "H": 1, "S": 64, "D": 64, "CAUSAL": False},
+        }
+        for products, (example, args) in enumerate(cases.items(), 1):
+            with self.subTest(example):
+                _layout_test, kernel = dispatches(EXAMPLES / f"{example}.tile", **args)
+                self.assertGreaterEqual(kernel["matrix_products"], products * 8**3)
 
     def test_a_removed_barrier_is_caught(self):
         with SharedLibrary(EXAMPLES / "logsumexp.tile", "metal", "-DT=f32", "-DN=8192") as library:
