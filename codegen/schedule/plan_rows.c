@@ -165,6 +165,10 @@ static RowShape at_once(const Rows *rows, int64_t vectors) {
 
 static bool fits_registers(const Rows *rows, RowShape shape) {
     int budget = shape.row.spread > KEPT_THREADS && shape.threads > KEPT_THREADS ? KEPT_ELEMENTS / 2 : KEPT_ELEMENTS;
+    // Beside a shifted row, other arrays come an element to a register, for which a large block has no room.
+    if (rows->flavour == FLAVOUR_RAGGED && min_i64(shape.row.spread, shape.threads) >= KEPT_THREADS &&
+        shape.row.spread > KEPT_THREADS)
+        budget /= 2;
     return layout_slots(shape.row) * max_i64(rows->kept_arrays, 1) <= budget;
 }
 
