@@ -54,10 +54,10 @@ class Compiler:
             raise RuntimeError(f"kiln {argv[0]}: status {process.returncode}: {process.stderr}")
 
     def library(self, example: str, without: str = "") -> Path:
-        """Built on first use, and then cached under a hash of all that went into it. `without` is text to leave out."""
+        """Built on first use, and then cached under a hash of all that went into it. What `without` matches is cut."""
         source = example_path(example)
         if without:
-            text = source.read_text().replace(without, "")
+            text = re.sub(without, "", source.read_text())
             source = CACHE / hashlib.sha256(text.encode()).hexdigest()[:24] / source.name
             source.parent.mkdir(parents=True, exist_ok=True)
             source.write_text(text)

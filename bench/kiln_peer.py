@@ -11,6 +11,7 @@ from typing import TypeAlias
 
 import torch
 from kiln_build import Compiler
+from nearfield_race import EPS2
 from torch import Tensor
 from workload import Add, MayFault, Run
 from workloads import EPSILON, TYPE_NAME
@@ -142,6 +143,12 @@ def linear_gelu(library: Library, x: Tensor, w: Tensor, bias: Tensor) -> Tensor:
     return y
 
 
+def nearfield(library: Library, body: Tensor, count: Tensor, row: Tensor, neighbour: Tensor) -> Tensor:
+    field = torch.empty_like(body)
+    library.launch("nearfield", body, count, row, neighbour, EPS2, field, *body.shape[:2], len(neighbour))
+    return field
+
+
 # Each is named like its example and its family of workloads.
 CALLS: list[Callable[..., object]] = [
     logsumexp,
@@ -159,6 +166,7 @@ CALLS: list[Callable[..., object]] = [
     attention_hog,
     window_attention,
     linear_gelu,
+    nearfield,
 ]
 
 
@@ -177,4 +185,5 @@ def contender(
 def register(add: Add, compiler: Compiler) -> None:
     for call in CALLS:
         add(f"{call.__name__}/*", compiler.name, partial(contender, compiler, call))
+    add("nearfield/plain/*", compiler.name, partial(contender, compiler, nearfield, without=r" (chunk|batch) \d+"))
     add("attention_hog/*", f"{compiler.name}_unrelaxed", partial(contender, compiler, attention_hog, without="relaxed"))

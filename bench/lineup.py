@@ -9,6 +9,7 @@ from pathlib import Path
 
 import framework_peers
 import kiln_peer
+import nearfield_race
 import wide
 from kiln_build import Compiler
 from workload import Add, Contender, Workload, is_kiln
@@ -50,7 +51,8 @@ class Lineup:
 
     @cached_property
     def workloads(self) -> dict[str, Workload]:
-        workloads = {workload.name: workload for workload in (*all_workloads(), *wide.workloads())}
+        every = *all_workloads(), *nearfield_race.workloads(), *wide.workloads()
+        workloads = {workload.name: workload for workload in every}
 
         def add(pattern: str, peer: str, contender: Contender) -> None:
             for workload in workloads.values():
@@ -58,6 +60,7 @@ class Lineup:
                     workload.peers[peer] = contender
 
         framework_peers.register(add)
+        nearfield_race.register(add)
         wide.register(add, self.compilers)
         for path in self.modules:
             register_module(add, path, set(map(family, workloads)))

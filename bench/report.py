@@ -9,6 +9,7 @@ from typing import Any
 from workload import Result, describe, is_kiln, is_yardstick
 
 CEILING_SOURCE = {"copy": "ceiling/copy", "read": "ceiling/read", "matmul": "matmul/*"}
+RATE_UNITS = {"matmul": (1e12, "TFLOP/s"), "pairs": (1e9, "Gpair/s")}
 PACKAGES = ("torch", "triton", "jax", "cupy-*", "nvidia-cublas*", "nvidia-cudnn*")
 COLUMNS = ("workload", "microseconds", "best", "rate", "of ceiling", "best peer / Kiln", "target")
 
@@ -53,11 +54,12 @@ def row(name: str, result: Result, rate: float | None, ceiling: float | None) ->
     if rate is None:
         return [name, shown]
     us = times(result)
+    scale, unit = RATE_UNITS.get(result["ceiling"], (1e9, "GB/s"))
     return [
         name,
         shown,
         min(us, key=us.__getitem__),
-        f"{rate / 1e12:.0f} TFLOP/s" if result["ceiling"] == "matmul" else f"{rate / 1e9:.0f} GB/s",
+        f"{rate / scale:.0f} {unit}",
         f"{rate / ceiling:.2f} {result['ceiling']}" if ceiling else "",
         *ratio_cells(result),
     ]

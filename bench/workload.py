@@ -26,7 +26,7 @@ class Workload:
     inputs: Callable[[], tuple[torch.Tensor, ...]]
     reference: Callable[..., torch.Tensor]  # Of the inputs: the right answer, in float64 where rounding matters.
     work: Callable[..., int]  # Of the inputs: the fewest bytes moved, or FLOPs if the ceiling is "matmul".
-    ceiling: str  # "read", "copy" or "matmul".
+    ceiling: str  # "read", "copy" or "matmul"; or "pairs", which `work` then counts.
     tolerance: float  # On |out - ref| / |ref|; 0 asks for equality.
     target: float | None = None  # The best peer's time over Kiln's, at least.
     options: dict[str, Any] = field(default_factory=dict)

@@ -31,11 +31,45 @@ static bool feeds_exponential(const Value *value, int steps) {
     return false;
 }
 
+/* In x * x + y * y, as contracted so far: the product that no sum has taken in. NULL for anything but such squares. */
+static Op *first_square(const Value *value) {
+    Op *op = value->op;
+    if (!op || !value_has_one_use(value) || (op->kind != OP_MUL && op->kind != OP_FMA) ||
+        op_operand(op, 0) != op_operand(op, 1))
+        return NULL;
+    return op->kind == OP_MUL ? op : first_square(op_operand(op, 2));
+}
+
+static bool is_defined_before(const Value *value, const Op *op) {
+    for (; op && value_region(value) == op->parent; op = op->next)
+        if (value->op == op)
+            return false;
+    return true;
+}
+
+/* In rsqrt(x * x + y * y + e), e joins the first square. Squares cannot cancel, so this rounds no worse. */
+static bool contract_norm(Op *sum) {
+    const Value *result = op_result(sum, 0);
+    if (sum->kind != OP_ADD || !value_has_one_use(result) || result->uses->user->kind != OP_RSQRT)
+        return false;
+    Value *squares = op_operand(sum, 0), *addend = op_operand(sum, 1);
+    Op *square = value_def(squares, OP_FMA) ? first_square(squares) : NULL;
+    if (!square || square->parent != sum->parent || !is_defined_before(addend, square))
+        return false;
+    Builder b = builder_before(square);
+    Value *x = op_operand(square, 0);
+    op_replace(square, build_elementwise(&b, OP_FMA, x->type, (Value *[]){x, x, addend}));
+    op_replace(sum, squares);
+    return true;
+}
+
 static bool contract(Builder *b, Op *sum) {
     enum { MAX_STEPS = 3 };
     bool subtracts = sum->kind == OP_SUB;
     if ((!subtracts && sum->kind != OP_ADD) || !type_is_float(op_result(sum, 0)->type) || !op_enclosing(sum, OP_LAUNCH))
         return false;
+    if (contract_norm(sum))
+        return true;
     // In a chain of sums the second operand is the new term.
     int side = fusable_product(sum, 1) ? 1 : 0;
     Op *product = fusable_product(sum, side);

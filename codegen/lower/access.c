@@ -126,11 +126,16 @@ static Value *offset_of(Lowering *l, const TileAccess *access, int slot) {
 /* Reads into, or writes from, `width` slots of `values`. */
 static void move_slots(Lowering *l, const TileAccess *access, int slot, int width, Value *predicate, Tile values) {
     bool writes = op_has(access->op, WRITES);
+    int stride = access->stride;
+    if (op_has_attr(access->op, ATTR_BACKWARD)) {
+        slot += (width - 1) * stride;
+        stride = -stride;
+    }
     Value *offset = offset_of(l, access, slot);
     Op *op = build_op(&l->b, writes ? OP_WRITE : OP_READ, (Value *[]){access->array, predicate, offset}, 3);
     if (op_has_attr(access->op, ATTR_STREAMING) && width == access->width)
         op_set_attr(op, ATTR_STREAMING, 1);
-    for (int k = 0; k < width; k++, slot += access->stride)
+    for (int k = 0; k < width; k++, slot += stride)
         if (writes)
             op_add_operand(op, values.slots[slot]);
         else
@@ -183,12 +188,44 @@ static Tile move_tile(Lowering *l, const TileAccess *access, Tile values) {
     return value_is_int(any_broken, 0) ? values : move_broken_vectors(l, access, any_broken, whole, values);
 }
 
+/* One access in each slot serves the whole run that starts with `first`. The rest of the run has nothing left to do. */
+static void move_adjacent(Lowering *l, const Op *first) {
+    int width = (int)op_attr(first, ATTR_ADJACENT, 0);
+    if (width == 0)
+        return;
+    TileAccess access = access_of(l, first);
+    bool writes = op_has(first, WRITES);
+    for (int s = 0; s < access.size; s++) {
+        Value *operands[] = {access.array, access.predicate.slots[s], offset_of(l, &access, s)};
+        Op *op = build_op(&l->b, writes ? OP_WRITE : OP_READ, operands, COUNT_OF(operands));
+        const Op *member = first;
+        for (int k = 0; k < width; k++, member = member->next) {
+            if (writes) {
+                op_add_operand(op, tile_expand(l, tile_of(l, access_value(member)), access.predicate.axes).slots[s]);
+                continue;
+            }
+            Value *element = op_add_result(op, access.array->type);
+            if (s == 0)
+                tile_bind(l, op_result(member, 0), tile_expand(l, tile_scalar(l, element), access.predicate.axes));
+            tile_of(l, op_result(member, 0)).slots[s] = element;
+        }
+    }
+}
+
 void lower_load(Lowering *l, const Op *op) {
+    if (op_has_attr(op, ATTR_ADJACENT)) {
+        move_adjacent(l, op);
+        return;
+    }
     TileAccess access = access_of(l, op);
     tile_bind(l, op_result(op, 0), move_tile(l, &access, tile_new(l, access.predicate.axes)));
 }
 
 void lower_store(Lowering *l, const Op *op) {
+    if (op_has_attr(op, ATTR_ADJACENT)) {
+        move_adjacent(l, op);
+        return;
+    }
     TileAccess access = access_of(l, op);
     move_tile(l, &access, tile_expand(l, tile_of(l, access_value(op)), access.predicate.axes));
 }

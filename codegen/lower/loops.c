@@ -147,6 +147,12 @@ static void lower_full_then_rest(Lowering *l, const Range *range, TileList *stat
         leave_loop(l, const_bool(b->fn, true), state);
     }
     Value *base = tile_base(l, range, count);
+    if (op_has_attr(range->loop, ATTR_IN_ORDER) && range->layout.spread == 1) {
+        // Such a loop is bound by its arithmetic, which masks would not save.
+        lower_strided(
+            l, &(Range){range->loop, SERIAL_LAYOUT, .base = base, .limit = range->limit, .place = range->place}, state);
+        return;
+    }
     Value *has_edges = build_binary(b, OP_LT, range->lo, range->start);
     has_edges = build_binary(b, OP_OR, has_edges, build_binary(b, OP_LT, range->end, range->hi));
     has_edges = build_binary(b, OP_AND, has_edges, range->edge ? range->owns_edges : const_bool(b->fn, false));

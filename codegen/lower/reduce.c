@@ -75,6 +75,15 @@ Tile fold_terms(Lowering *l, const Op *op, Tile terms, Tile keep) {
     return total;
 }
 
+static Tile chain_slots(Lowering *l, const Op *op, Tile keep, Tile total) {
+    int depth = l->reduction->depth;
+    for (int k = 0; k < layout_slots(l->axes[depth].layout); k++) {
+        Tile merged = tile_binary(l, merge_op(op), total, tile_slice(l, operand_tile(l, op, 1), depth, k));
+        total = tile_select(l, tile_slice(l, keep, depth, k), merged, total);
+    }
+    return total;
+}
+
 static void combine_slots(Lowering *l, const Op *op, Tile keep, Tile *state) {
     const Reduction *reduction = l->reduction;
     Tile *terms = ARENA_ARRAY(l->arena, Tile, op->results.count);
@@ -101,7 +110,9 @@ void lower_accumulator(Lowering *l, const Op *op) {
             int top = reduction_entry(reduction, reference_of(op));
             *state = tile_rescale(l, *state, reduction->before.items[top], reduction->state.items[top]);
         }
-        *state = tile_binary(l, merge_op(op), *state, fold_terms(l, op, operand_tile(l, op, 1), keep));
+        *state = op_has_attr(op_parent(op), ATTR_IN_ORDER)
+                     ? chain_slots(l, op, keep, *state)
+                     : tile_binary(l, merge_op(op), *state, fold_terms(l, op, operand_tile(l, op, 1), keep));
     }
     for (int i = 0; i < op->results.count; i++)
         tile_bind(l, op_result(op, i), state[i]);

@@ -27,7 +27,8 @@ static Stride stride_of(const Value *array, int axis) {
     return stride;
 }
 
-static bool is_contiguous(const Dependence *deps, const Op *access, const Op *loop) {
+/* How far the offset moves from one index to the next; 0 unless that is a constant. */
+static int64_t step_along(const Dependence *deps, const Op *access, const Op *loop) {
     Bits step = 0;
     for (int axis = 0; axis < access_num_indices(access); axis++) {
         Affine index = affine_of(access_index(access, axis));
@@ -37,10 +38,18 @@ static bool is_contiguous(const Dependence *deps, const Op *access, const Op *lo
             if (term.value == loop_index(loop) && !stride.unknown)
                 step += (Bits)term.factor * (Bits)stride.constant;
             else if (depends_on(deps, term.value, loop))
-                return false;
+                return 0;
         }
     }
-    return step == 1;
+    return (int64_t)step;
+}
+
+bool runs_backward(const Dependence *deps, const Op *access, const Op *loop) {
+    return loop->kind == OP_SCAN && step_along(deps, access, loop) == -1;
+}
+
+static bool is_contiguous(const Dependence *deps, const Op *access, const Op *loop) {
+    return step_along(deps, access, loop) == 1 || runs_backward(deps, access, loop);
 }
 
 Op *contiguous_loop(const Dependence *deps, const Op *access) {
@@ -74,9 +83,12 @@ bool ensure_aligned_offset(const Dependence *deps, const Op *access, const Op *l
     for (int axis = 0; axis < access_num_indices(access); axis++) {
         Affine index = affine_of(access_index(access, axis));
         Stride stride = stride_of(access_array(access), axis);
+        // A vector that runs backward ends at the element of index 0.
+        if (loop && axis + 1 == access_num_indices(access) && runs_backward(deps, access, loop))
+            index.constant = (int64_t)((Bits)index.constant + 1);
         aligned &= ensure_term(deps, NULL, index.constant, stride, width, demands);
         for (int i = 0; i < index.num_terms; i++)
-            if (index.terms[i].value != loop_index(loop))
+            if (!loop || index.terms[i].value != loop_index(loop))
                 aligned &= ensure_term(deps, index.terms[i].value, index.terms[i].factor, stride, width, demands);
     }
     if (!aligned && demands)

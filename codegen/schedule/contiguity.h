@@ -7,6 +7,8 @@
 /* The parallel loop around an access whose next index touches the next element, or NULL. A strided array is taken to
  * have a last stride of 1, which a variant that relies on it tests. */
 Op *contiguous_loop(const Dependence *deps, const Op *access);
+/* Along a scan, whose direction is not the scheduler's to choose, it may also be the element before. */
+bool runs_backward(const Dependence *deps, const Op *access, const Op *loop);
 
 /* A condition that only the host can test: `value` is a multiple of `multiple`. */
 typedef struct {
@@ -18,7 +20,7 @@ typedef VEC(Demand) DemandList;
 
 /* Whether `value` is a multiple of a power of two, given what this adds to `demands`. NULL allows none. */
 bool ensure_multiple(const Dependence *deps, Value *value, int64_t multiple, DemandList *demands);
-/* The same for an access's offset at index 0 of `loop`. On failure it adds nothing. */
+/* The same for an access's offset at index 0 of `loop`, or with NULL at every index. On failure it adds nothing. */
 bool ensure_aligned_offset(const Dependence *deps, const Op *access, const Op *loop, int width, DemandList *demands);
 
 /* Whether that offset can be computed before the loop; and the code that does. */

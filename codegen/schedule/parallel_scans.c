@@ -14,14 +14,6 @@
 #include "compiler/passes/guards.h"
 #include "compiler/passes/regions.h"
 
-static bool is_part_of(const Value *condition, Value *predicate) {
-    Parts parts = parts_of(predicate, OP_AND);
-    for (int i = 0; i < parts.count; i++)
-        if (parts.items[i] == condition)
-            return true;
-    return false;
-}
-
 /* Whether the value is a carry that only counts, and does so on every step that makes the access. */
 static bool counts_access(const Op *scan, const Value *value, const Op *access) {
     if (value_def(value, OP_CAST) && type_is_integer(op_operand(value->op, 0)->type))
@@ -30,13 +22,15 @@ static bool counts_access(const Op *scan, const Value *value, const Op *access) 
         return false;
     const Value *next = region_yielded(loop_body(scan), value->index);
     const Op *select = value_def(next, OP_SELECT);
-    if (select && op_operand(select, 2) == value && is_part_of(op_operand(select, 0), access_predicate(access)))
+    if (select && op_operand(select, 2) == value &&
+        parts_include(access_predicate(access), OP_AND, op_operand(select, 0)))
         next = op_operand(select, 1);
     const Op *sum = value_def(next, OP_ADD);
     if (!sum || op_operand(sum, 0) != value)
         return false;
     const Op *flag = value_def(op_operand(sum, 1), OP_CAST);
-    return value_is_int(op_operand(sum, 1), 1) || (flag && is_part_of(op_operand(flag, 0), access_predicate(access)));
+    return value_is_int(op_operand(sum, 1), 1) ||
+           (flag && parts_include(access_predicate(access), OP_AND, op_operand(flag, 0)));
 }
 
 /* Whether no two steps make the access with the same index on this axis. */

@@ -121,7 +121,8 @@ static void complete_layouts(Variant *variant) {
     VEC_FOR(axis, &s->axes)
         (*axis)->kind = OP_GRID;
     FOR_NESTED_OPS(op, loop_body(s->grid))
-        if (loop_takes_layout(op) && op->kind != OP_GRID && !loop_is_team(op) && layout_slots(loop_layout(op)) == 1)
+        if (loop_takes_layout(op) && op->kind != OP_GRID && !loop_is_team(op) && layout_slots(loop_layout(op)) == 1 &&
+            !op_has_attr(op, ATTR_IN_ORDER))
             loop_set_layout(op, own_loop_layout(variant, op));
 }
 

@@ -8,6 +8,7 @@
  */
 #include "codegen/schedule/vectorize.h"
 
+#include "codegen/schedule/adjacent.h"
 #include "compiler/ir/memory.h"
 #include "support/numbers.h"
 
@@ -92,13 +93,8 @@ static bool is_streamed(const Survey *s, const Traffic *access) {
            bytes == s->target->vector_bytes;
 }
 
-static void mark(Vectorizer *v, const Traffic *access, int width) {
-    Value *array = access_array(access->op);
+static void require_aligned(Vectorizer *v, Value *array, int width) {
     int bytes = width * type_bytes(array->type);
-    op_set_attr(access->op, ATTR_VECTOR, width);
-    op_set_attr(access->op, ATTR_ALONG, loop_depth(&v->survey->deps, access->along));
-    if (is_streamed(v->survey, access))
-        op_set_attr(access->op, ATTR_STREAMING, 1);
     v->widest_bytes = (int)max_i64(v->widest_bytes, bytes);
     if (array->op->kind != OP_ARRAY)
         return;
@@ -107,9 +103,20 @@ static void mark(Vectorizer *v, const Traffic *access, int width) {
         require(v, build_binary_int(v->head, OP_EQ, array_stride(array, array_rank(array) - 1), 1));
 }
 
+static void mark(Vectorizer *v, const Traffic *access, int width) {
+    op_set_attr(access->op, ATTR_VECTOR, width);
+    op_set_attr(access->op, ATTR_ALONG, loop_depth(&v->survey->deps, access->along));
+    if (is_streamed(v->survey, access))
+        op_set_attr(access->op, ATTR_STREAMING, 1);
+    if (runs_backward(&v->survey->deps, access->op, access->along))
+        op_set_attr(access->op, ATTR_BACKWARD, 1);
+    require_aligned(v, access_array(access->op), width);
+}
+
 /* The shift differs from point to point, and a thread can follow only one range at a time. */
 static bool can_shift(const Vectorizer *v, const Op *loop, const Op *anchor) {
-    if (v->variant->flavour != FLAVOUR_RAGGED || !loop_is_team(loop) || !offset_is_known_before(anchor, loop))
+    if (v->variant->flavour != FLAVOUR_RAGGED || !loop_is_team(loop) || !offset_is_known_before(anchor, loop) ||
+        runs_backward(&v->survey->deps, anchor, loop))
         return false;
     for (const Op *outer = op_parent(loop); outer; outer = op_parent(outer))
         if (op_has(outer, LOOP) && layout_slots(loop_layout(outer)) > 1)
@@ -165,6 +172,9 @@ Value *vectorize(Variant *variant, Builder *head) {
     for (int i = loops.count - 1; i >= 0; i--)
         if (loop_layout(loops.items[i]).vector > 1)
             vectorize_loop(&v, loops.items[i]);
+    OpList runs = variant->flavour == FLAVOUR_SCALAR ? (OpList){0} : join_adjacent(v.survey);
+    VEC_FOR(run, &runs)
+        require_aligned(&v, access_array(*run), (int)op_attr(*run, ATTR_ADJACENT, 0));
     VEC_FOR(demand, &v.demands)
         require(&v,
                 build_binary_int(head, OP_EQ, build_binary_int(head, OP_AND, demand->value, demand->multiple - 1), 0));

@@ -25,6 +25,14 @@ Parts parts_of(Value *condition, OpKind kind) {
     return parts;
 }
 
+bool parts_include(Value *condition, OpKind kind, const Value *part) {
+    Parts parts = parts_of(condition, kind);
+    for (int i = 0; i < parts.count; i++)
+        if (parts.items[i] == part)
+            return true;
+    return false;
+}
+
 void parts_remove(Parts *parts, int i) {
     for (parts->count--; i < parts->count; i++)
         parts->items[i] = parts->items[i + 1];

@@ -17,6 +17,7 @@ static inline bool op_is_predicated(const Op *op) { return op_has(op, ACCESS) ||
 
 /* The operands of a tree of `and`s or of `or`s, from the left, without repeats or identities. */
 Parts parts_of(Value *condition, OpKind kind);
+bool parts_include(Value *condition, OpKind kind, const Value *part);
 void parts_remove(Parts *parts, int i);
 Value *build_parts(Builder *b, const Parts *parts, OpKind kind);
 
