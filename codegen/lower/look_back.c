@@ -64,6 +64,9 @@ Value *chain_blocks(Lowering *l, const Op *grid, Value *points) {
     Affine extent = affine_of(loop_hi(scan)), lo = affine_of(loop_lo(scan));
     affine_add(&extent, &lo, -1);
     chain->tiles = build_scan_tiles(b, scan, build_affine(b, &extent));
+    chain->points = points;
+    if (!l->target->blocks_progress)
+        return build_binary(b, OP_MUL, points, chain->tiles);
     chain->tree_words = const_i64(b->fn, 0);
     for (int level = 0; level < LEVELS; level++)
         chain->tree_words = build_binary(b, OP_ADD, chain->tree_words, count_entries(l, level));
@@ -93,16 +96,25 @@ static TileList broadcast(Lowering *l, TileList tiles, const char *name) {
     return read_buffers(l, &buffers, entry, &tiles);
 }
 
-Value *take_ticket(Lowering *l) {
+static Value *draw_ticket(Lowering *l) {
     Builder *b = &l->b;
-    Chain *chain = l->chain;
+    if (!l->target->blocks_progress)
+        return build_cast(b, TYPE_U64, build_value(b, OP_BLOCK_ID, TYPE_I64, NULL, 0));
     Value *is_first = build_binary_int(b, OP_EQ, l->thread, 0);
     Tile drawn =
         tile_scalar(l, update_word(l, MONOID_ADD, is_first, const_i64(b->fn, 0), const_int(b->fn, TYPE_U64, 1)));
-    Value *ticket = broadcast(l, (TileList){&drawn, 1, 1}, "ticket").items[0].slots[0];
+    return broadcast(l, (TileList){&drawn, 1, 1}, "ticket").items[0].slots[0];
+}
+
+Value *take_ticket(Lowering *l) {
+    Builder *b = &l->b;
+    Chain *chain = l->chain;
+    Value *ticket = draw_ticket(l);
     Value *point = build_cast(b, TYPE_I64, build_binary(b, OP_DIV, ticket, build_cast(b, TYPE_U64, chain->tiles)));
     Value *point_start = build_binary(b, OP_MUL, point, chain->tiles);
     chain->tile = build_binary(b, OP_SUB, build_cast(b, TYPE_I64, ticket), point_start);
+    if (!l->target->blocks_progress)
+        return point;
     Value *earlier_trees = build_binary_int(b, OP_MUL, point, chain->trees);
     chain->next_tree =
         build_binary_int(b, OP_ADD, build_binary(b, OP_MUL, earlier_trees, chain->tree_words), TICKET_WORDS);
@@ -234,6 +246,8 @@ static TileList walk_levels(const Batch *batch, TileList total, TileList values,
 
 TileList look_back(const Batch *batch, TileList total, TileList values) {
     Lowering *l = batch->l;
+    if (!l->target->blocks_progress)
+        return scan_totals(batch, total, values);
     int pieces = 0;
     VEC_FOR(tile, &total)
         pieces += pieces_of(tile->slots[0]->type);

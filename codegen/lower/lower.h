@@ -32,6 +32,7 @@ typedef struct {
 
 /* The blocks of a `chained` scan. */
 typedef struct {
+    Value *points;
     Value *tiles, *tile; // Of each point, and this block's among them.
     Value *words;        // Workspace: the tickets, then each point's trees of totals.
     Value *tree_words;

@@ -33,3 +33,8 @@ TileList tiles_from_place(Lowering *l, TileList tiles, Layout lanes, Value *plac
 
 /* Publishes `total`, the step of this block's whole tile, and returns what the tiles before it make of `values`. */
 TileList look_back(const Batch *batch, TileList total, TileList values);
+
+// ---- scan_totals.c
+
+/* The same for a target whose blocks may not wait for each other, by more launches. */
+TileList scan_totals(const Batch *batch, TileList total, TileList values);

@@ -1,5 +1,6 @@
 /* The schedule for a few long associative scans: each tile of the scan has a block of its own, and the blocks hand
- * their totals on through workspace, all in one pass (codegen/lower/look_back.c).
+ * their totals on through workspace, all in one pass (codegen/lower/look_back.c), or where blocks may not wait
+ * for each other, in two (scan_totals.c).
  *
  * Every block of a point runs what comes before the scan, and only the last one what comes after. So the point's
  * stores move behind the scan, and must not meet the scan's own accesses: other blocks may still be making those. */
@@ -40,6 +41,9 @@ static bool meets_scan(const Survey *s, const Op *store, Prover *prover) {
 static bool can_chain(const Survey *s) {
     const Op *last = s->axes.items[s->axes.count - 1];
     if (!s->main || s->main->kind != OP_SCAN || op_parent(s->main) != last || !survey_host_knows_range(s, s->main))
+        return false;
+    // Totals that are scanned by a launch take an array for each carry's term, scale and keep.
+    if (s->target->max_arrays && s->accesses.count + 3 * s->main->results.count > s->target->max_arrays)
         return false;
     Prover *prover = prover_create(s->arena);
     FOR_OPS(op, loop_body(last)) {
@@ -100,7 +104,7 @@ static void add_chained(Variants *variants, Flavour flavour, Value *few) {
 
 void plan_chained(Variants *variants) {
     const Survey *s = variants->original;
-    if (!s->target->blocks_progress || !can_chain(s))
+    if (s->target->lanes == 1 || !can_chain(s))
         return;
     bool lies_across = survey_weight_along(s, lane_axis(s)) > survey_weight_along(s, s->main);
     Value *few =

@@ -13,7 +13,7 @@ from command import HAS_STAND_IN
 from harness import EXAMPLES, ROOT, TARGETS, kiln, run
 from shared_library import SharedLibrary, load_stand_in
 
-SCHEDULES = ROOT / "tests/kernels/schedules.tile"
+KERNELS = ROOT / "tests/kernels"
 
 
 class Kernel(ctypes.Structure):
@@ -47,14 +47,17 @@ def dispatches(program, *flags, **args):
 
 @unittest.skipUnless("metal" in TARGETS, "Metal is not among the targets")
 class Metal(unittest.TestCase):
-    def verify(self, *argv):
-        process = kiln("verify", *argv, "--target", "metal")
-        self.assertEqual(process.returncode, 0, process.stdout + process.stderr)
-
-    def test_every_schedule(self):
-        for kernel in re.findall(r"^kernel (\w+)(?!.*f64)\(", SCHEDULES.read_text(), re.MULTILINE):
+    def verify_each(self, file, *sizes):
+        for kernel in re.findall(r"^kernel (\w+)(?!.*f64)\(", (KERNELS / file).read_text(), re.MULTILINE):
             with self.subTest(kernel):
-                self.verify(SCHEDULES, "--kernel", kernel, "M=3", "N=2500")
+                process = kiln("verify", KERNELS / file, "--kernel", kernel, *sizes, "--target", "metal")
+                self.assertEqual(process.returncode, 0, process.stdout + process.stderr)
+
+    def test_schedules(self):
+        self.verify_each("schedules.tile", "M=3", "N=2500")
+
+    def test_long_scans(self):
+        self.verify_each("scans.tile", "M=2", "N=9001", "--set", "j.tile=128")
 
     def test_the_c_interface_with_offsets_and_faults(self):
         source = """kernel k(x: f32[N], at: i32[M], out y: f32[M]) {
@@ -96,12 +99,25 @@ class StandIn(unittest.TestCase):
     def test_products_use_simdgroup_matrices(self):
         cases = {
             "matmul": {"a": "random", "b": "random", "M": 64, "N": 64, "K": 64},
-            "attention": {"q": "random", "k": "random", "v": "random", "scale": 1, "H": 1, "S": 64, "D": 64, "CAUSAL": False},
+            "attention": {
+                "q": "random",
+                "k": "random",
+                "v": "random",
+                "scale": 1,
+                "H": 1,
+                "S": 64,
+                "D": 64,
+                "CAUSAL": False,
+            },
         }
         for products, (example, args) in enumerate(cases.items(), 1):
             with self.subTest(example):
                 _layout_test, kernel = dispatches(EXAMPLES / f"{example}.tile", **args)
                 self.assertGreaterEqual(kernel["matrix_products"], products * 8**3)
+
+    def test_a_long_scan_reduces_and_then_scans(self):
+        launches = dispatches(EXAMPLES / "cumsum.tile", x="random", M=1, N=40960)
+        self.assertEqual([launch["threadgroups"] for launch in launches], [5, 1, 5])
 
     def test_a_removed_barrier_is_caught(self):
         with SharedLibrary(EXAMPLES / "logsumexp.tile", "metal", "-DT=f32", "-DN=8192") as library:
