@@ -9,9 +9,6 @@
 #include "codegen/schedule/spill_scratch.h"
 #include "codegen/schedule/transfers/transfers.h"
 
-/* Shared memory kept back from scratch, for the buffers through which warps merge their results. */
-enum { MERGE_BUFFER_BYTES = 16 << 10 };
-
 static bool fits_teams(const Survey *s) {
     return s->main && s->team_scratch_bytes <= s->target->max_shared_bytes - MERGE_BUFFER_BYTES &&
            s->thread_scratch_bytes <= s->target->max_local_bytes;

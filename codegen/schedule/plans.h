@@ -3,6 +3,9 @@
 
 #include "codegen/schedule/variants.h"
 
+/* Shared memory kept back from scratch, for the buffers through which warps merge their results. */
+enum { MERGE_BUFFER_BYTES = 16 << 10 };
+
 /* A team of threads takes each point, and spreads over its inner loops. Completes the chain. */
 void plan_rows(Variants *variants);
 /* A whole block takes each point, for launches where `condition` holds. */

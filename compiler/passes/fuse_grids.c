@@ -40,6 +40,13 @@ static bool holds_product(const OpList *axes) {
     return false;
 }
 
+static bool holds_chunk_word(const Op *outer) {
+    FOR_NESTED_OPS(op, loop_body(outer))
+        if (op_attr(op, ATTR_CHUNK, 0) > 0)
+            return true;
+    return false;
+}
+
 static Op *innermost(const OpList *axes) { return axes->items[axes->count - 1]; }
 
 /* Cuts both lists to the axes that fuse. A further axis becomes an inner loop, which costs it no parallelism worth
@@ -83,6 +90,7 @@ static void dissolve(const OpList *axes, Value *const *indices) {
 static const char *neighbours_obstacle(Arena *arena, OpList *a, OpList *b) {
     Op *first = a->items[0], *second = b->items[0];
     bool first_multiplies = holds_product(a), second_multiplies = holds_product(b);
+    bool may_split = holds_chunk_word(second) || (a->count > b->count && op_holds_kind(second, OP_REDUCE));
     const char *obstacle = match_axes(a, b);
     if (!obstacle)
         obstacle = conflict_between(arena, NULL, a, b);
@@ -94,6 +102,8 @@ static const char *neighbours_obstacle(Arena *arena, OpList *a, OpList *b) {
         return "transfers need a launch of their own";
     if (second_multiplies || (first_multiplies && holds_loops(innermost(b))))
         return "a matrix product needs a launch of its own";
+    if (may_split)
+        return "its reduction could then not be split";
     return op_size(first) + op_size(second) > MAX_OPS ? "together they are too large" : NULL;
 }
 
@@ -170,6 +180,8 @@ static const char *steps_obstacle(Arena *arena, const Op *scan, OpList *nests, i
             return "the size of its scratch changes from step to step";
     if (op_holds_kind(scan, OP_DMA))
         return "transfers need a launch of their own";
+    if (holds_chunk_word(scan))
+        return "their reductions could then not be split";
     return multiplies ? "a matrix product needs a launch of its own" : NULL;
 }
 

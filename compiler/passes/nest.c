@@ -87,6 +87,13 @@ OpList launches_in(Op *op, Arena *arena) {
     return grids;
 }
 
+OpList function_grids(const Function *fn, Arena *arena) {
+    OpList grids = {0};
+    FOR_OPS(op, fn->body)
+        add_launches(op, arena, &grids);
+    return grids;
+}
+
 bool op_is_workspace(const Op *op) { return op->kind == OP_SCRATCH && op_is_on_host(op); }
 
 int op_size(const Op *op) {

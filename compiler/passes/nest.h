@@ -21,6 +21,7 @@ Value *build_axis(Builder *b, const Op *like, Value *lo, Value *hi);
 Op *build_branch(Builder *b, Value *condition);
 /* The outermost grids in an op, itself included. */
 OpList launches_in(Op *op, Arena *arena);
+OpList function_grids(const Function *fn, Arena *arena);
 
 /* Whether it declares scratch in the kernel's body. */
 bool op_is_workspace(const Op *op);

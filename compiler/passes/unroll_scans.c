@@ -6,7 +6,7 @@
  *   }
  *
  * The steps keep their order, so every result keeps its bits. After a step that may `break`, the next stands in a
- * branch. This runs after `place-checks`, which takes checks out of a loop more easily than out of its copies. */
+ * branch. */
 #include "compiler/ir/affine.h"
 #include "compiler/ir/clone.h"
 #include "compiler/ir/memory.h"
@@ -63,8 +63,10 @@ static void unroll_by(Arena *arena, Op *scan, int64_t factor, State state) {
     Value *num_groups = build_cast(&b, lo->type, build_binary_int(&b, OP_DIV, steps, factor));
     Op *groups = build_loop(&b, OP_SCAN, const_int(b.fn, lo->type, 0), num_groups, loop_index(scan)->name);
     op_copy_attrs(groups, scan);
-    for (int i = 1; i < state.count; i++)
+    for (int i = 1; i < state.count; i++) {
         state.items[i] = loop_add_carry(groups, state.items[i]);
+        state.items[i]->name = loop_body(scan)->args.items[i]->name;
+    }
     loop_add_carry(groups, const_bool(b.fn, true));
     Builder inner = builder_at_end(loop_body(groups), b.span);
     Value *first = build_binary(&inner, OP_ADD, lo, build_binary_int(&inner, OP_MUL, loop_index(groups), factor));
@@ -129,6 +131,8 @@ static bool unroll_scan(Builder *b, Op *scan, void *arena) {
 }
 
 bool pass_unroll_scans(Function *fn) {
+    if (fn->stage != STAGE_LOOP)
+        return false;
     Arena arena = {0};
     bool changed = rewrite_region(fn->body, unroll_scan, &arena);
     arena_release(&arena);

@@ -50,7 +50,7 @@ def near_field(body, count, row, neighbour, eps2):
 
 class Regular(unittest.TestCase):
     def test_few_long_rows_split_unasked(self):
-        x = whole_numbers(2, 70001)
+        x = whole_numbers(2, 270001)
         out = run(ROW_SUM, "sim", "--stats", x=x)
         np.testing.assert_array_equal(out["y"], x.sum(1))
         self.assertEqual(out.stats["launches"], 2)
@@ -58,7 +58,7 @@ class Regular(unittest.TestCase):
         np.testing.assert_array_equal(run(ROW_SUM, "cpu", x=x)["y"], x.sum(1))
 
     def test_short_rows_and_chunk_0_do_not(self):
-        for flags, shape in [((), (3, 5000)), (("--set", "j.chunk=0"), (1, 70001))]:
+        for flags, shape in [((), (3, 5000)), (("--set", "j.chunk=0"), (1, 270001))]:
             stats = run(ROW_SUM, "sim", "--stats", *flags, x=whole_numbers(*shape)).stats
             self.assertEqual((stats["launches"], stats["workspace_bytes"]), (1, 0))
 

@@ -14,7 +14,7 @@ enum {
     UNKNOWN_EXTENT = 16,          // Stands for an inner loop that no array bounds.
     VECTOR_GRANULE = 16,          // Elements of any type that keep a chunk's start on a whole vector.
     MATRIX_TILE = 128,            // Of a product, on each of its three sides.
-    CHIP_ROW_TERMS = 1 << 18,     // A row up to here stays on chip between its passes, which a split would undo.
+    CLUSTER_ROW_TERMS = 1 << 18,  // Up to here a cluster ends a row sooner, and can keep it between its passes.
     LOADED_LEAST_WORK = 1 << 18,  // Less than this is over before the plan for it is made.
     LOADED_LEAST_ROW_WORK = 4096, // A shorter row holds up nothing.
     LOADED_WORK_PER_ROW = 64,     // What a row must do on average, to pay for its part in the plan.
@@ -37,7 +37,7 @@ static Style style_of(Kind kind, const Target *target) {
     if (lanes == 1)
         return (Style){1, processors - 1, processors * 8, 1 << 16, 1 << 14};
     switch (kind) {
-    case KIND_ROWS: return (Style){1, processors * 2, processors * 64, 1 << 16, 1 << 12};
+    case KIND_ROWS: return (Style){1, processors * 3 / 2, processors * 32, 1 << 16, 1 << 12};
     case KIND_COLUMNS: return (Style){(int)lanes, processors / 2, processors * 64 * lanes, 1 << 12, 1 << 6};
     case KIND_PRODUCT: break;
     }
@@ -177,11 +177,14 @@ static Cut cut_regular(const Site *site, Builder *b, const Target *target) {
         cut.pays = build_binary(b, OP_LT, cut.least_length, length);
     } else {
         Value *work = build_work(site, b, site->loop), *blocks = build_blocks(site, b, kind, style);
-        bool is_kept = kind == KIND_ROWS && target->max_cluster > 1 && has_other_pass(site);
+        bool suits_cluster = kind == KIND_ROWS && target->max_cluster > 1 && !loop_holds_loops(site->loop);
+        bool rereads = kind == KIND_ROWS && has_other_pass(site);
         cut.least_length = share_of(b, style.least_chunk_work, work);
         cut.pays = const_bool(b->fn, !never_pays(site));
-        also(b, &cut, reaches(b, times(b, length, work), is_kept ? CHIP_ROW_TERMS + 1 : style.least_work));
-        also(b, &cut, build_binary_int(b, OP_LE, blocks, is_kept ? target->processors / 2 : style.few_blocks));
+        also(b, &cut, reaches(b, times(b, length, work), suits_cluster ? CLUSTER_ROW_TERMS + 1 : style.least_work));
+        also(b, &cut,
+             build_binary_int(b, OP_LE, blocks,
+                              suits_cluster || rereads ? target->processors * 2 / 3 : style.few_blocks));
         Value *wanted = share_of(b, style.wanted_points, kind == KIND_COLUMNS ? points : blocks);
         cut.most_chunks = build_binary(b, OP_MIN, cut.most_chunks, wanted);
     }

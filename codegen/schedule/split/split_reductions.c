@@ -141,11 +141,9 @@ bool pass_split_reductions(Function *fn, const Target *target) {
         return false;
     Arena arena = {0};
     int num_values = fn->num_values;
-    FOR_OPS_SAFE(op, fn->body) {
-        OpList grids = launches_in(op, &arena);
-        VEC_FOR(grid, &grids)
-            split_grid(*grid, target);
-    }
+    OpList grids = function_grids(fn, &arena);
+    VEC_FOR(grid, &grids)
+        split_grid(*grid, target);
     arena_release(&arena);
     return fn->num_values > num_values;
 }

@@ -10,11 +10,18 @@
 
 #include "compiler/passes/nest.h"
 
-static Value *build_chunk_axis(Builder *b, const Site *site, Value *num_chunks) {
-    Value *chunk = build_axis(b, site->loop, const_i64(b->fn, 0), num_chunks);
-    op_remove_attr(value_loop(chunk), ATTR_TILE);
-    chunk->name = module_intern(b->fn->module, "chunk");
-    return chunk;
+typedef struct {
+    Value *index;
+    Bounds bounds;
+} Chunk;
+
+static Chunk enter_chunks(Builder *b, const Op *loop, Value *extent, Value *length, Value *num_chunks) {
+    Value *index = build_axis(b, loop, const_i64(b->fn, 0), num_chunks);
+    op_remove_attr(value_loop(index), ATTR_TILE);
+    index->name = module_intern(b->fn->module, "chunk");
+    Value *done = build_binary(b, OP_MUL, index, length), *lo = build_binary(b, OP_ADD, loop_lo(loop), done);
+    Value *own_length = build_binary(b, OP_MIN, length, build_binary(b, OP_SUB, extent, done));
+    return (Chunk){index, {lo, build_binary(b, OP_ADD, lo, own_length)}};
 }
 
 /* x / y rounded up, for any x >= 0, and at least 1. */
@@ -33,13 +40,13 @@ Op *split_regular(const Site *site, const Cut *cut) {
     Partials partials = partials_create(&b, site, 0, cut->in_memory, num_chunks);
 
     Map copies = {.arena = site->arena};
-    Value *chunk = cut->in_launch == CHUNKS_FIRST ? build_chunk_axis(&b, site, num_chunks) : NULL;
-    site_enter(site, &b, &copies);
-    chunk = chunk ? chunk : build_chunk_axis(&b, site, num_chunks);
-    Value *done = build_binary(&b, OP_MUL, chunk, length), *lo = build_binary(&b, OP_ADD, loop_lo(site->loop), done);
-    Value *hi = build_binary(&b, OP_ADD, lo, build_binary(&b, OP_MIN, length, build_binary(&b, OP_SUB, extent, done)));
-    Op *copy = site_copy_loop(site, &b, &copies, (Bounds){lo, hi});
-    partials_store(&partials, &b, &copies, copy, chunk, const_bool(b.fn, true));
+    if (cut->in_launch == CHUNKS_LAST)
+        site_enter(site, &b, &copies);
+    Chunk chunk = enter_chunks(&b, site->loop, extent, length, num_chunks);
+    if (cut->in_launch == CHUNKS_FIRST)
+        site_enter(site, &b, &copies);
+    Op *copy = site_copy_loop(site, &b, &copies, chunk.bounds);
+    partials_store(&partials, &b, &copies, copy, chunk.index, const_bool(b.fn, true));
 
     // A count that the grid computes keeps the scheduler from compiling this short loop for every bucket of length.
     b = builder_before(site->loop);
