@@ -98,13 +98,25 @@ class TransferTest(unittest.TestCase):
         program = """kernel k(x: f32[N], at: i32[B, 3], inout y: f32[P]) {
           grid b in B { dma x[at[b, 0] +: at[b, 2]] -> y[at[b, 1] +: at[b, 2]]; }
         }"""
-        at = ints([0, 20000, 30002], [5, 1, 9000], [8, 9004, 2048], [8, 12000, 2049], [1, 15000, 3], [-9, -9, 0])
+        at = ints([0, 20000, 30002], [5, 1, 9000], [8, 9004, 2048], [8, 12000, 2049], [1, 15000, 3], *[[-9, -9, 0]] * 4)
         x, y = noise(40000, "f4"), noise(51000, "f4")
         expected = y.copy()
         for start, end, size in at:
             expected[end : end + size] = x[start : start + size]
         self.expect(program, {"y": expected}, x=x, at=at, y=y)
         self.assertEqual(run(program, "sim", "--stats", x=x, at=at, y=y).stats["launches"], 3)
+
+    def test_runs_shared_by_several_blocks(self):
+        program = """kernel k(x: i64[N], at: i32[B, 3], inout y: i64[P]) {
+          grid b in B { dma x[at[b, 0] +: at[b, 2]] -> y[at[b, 1] +: at[b, 2]]; }
+        }"""
+        x, y = np.arange(80000), noise(81000, "i8")
+        short = [[2, 0, 1], [3, 2, 513], [4, 600, 1024], [6, 2000, 1025], [0, 0, 0], [8, 3100, 7000]]
+        for at in (ints([3, 1, 70001]), ints(*short, [2, 10200, 70003])):
+            expected = y.copy()
+            for start, end, size in at:
+                expected[end : end + size] = x[start : start + size]
+            self.expect(program, {"y": expected}, x=x, at=at, y=y)
 
     def test_bad_slices_are_faults(self):
         program = """kernel k(x: f32[N], at: i32[3], out y: f32[64]) {

@@ -21,5 +21,5 @@ void build_for_runs(Builder *b, const Transfer *transfer, RunBuilder *build, voi
 
 /* Whether the runs of a `dma` between device arrays may be long, and may as well move after its grid has ended. */
 bool copy_can_be_spread(const Op *dma, const Op *grid);
-/* Builds such a copy at the cursor, and grids before and after `grid` that move the long runs in pieces. */
-void build_spread_copy(Builder *b, const Transfer *transfer, Op *grid);
+/* Replaces such a `dma`, and adds grids around `grid` that move its long runs in pieces. */
+void spread_copy(Op *dma, Op *grid);

@@ -64,7 +64,7 @@ static void build_plain_copy(Builder *b, const Transfer *t) {
 static bool suits_engine(const Transfer *t, const Target *target) {
     bool loads = array_space(t->from.array) == SPACE_DEVICE, stores = array_space(t->to.array) == SPACE_DEVICE;
     return loads != stores && (loads || target->has_copy_engine) && transfer_has_runs(t) &&
-           op_enclosing(t->semaphore->op, OP_GRID) && array_constant_elements(t->semaphore) <= MAX_SEMAPHORE_SLOTS;
+           array_constant_elements(t->semaphore) <= MAX_SEMAPHORE_SLOTS;
 }
 
 static void build_full_wait(Builder *b, Value *semaphore) {
@@ -208,10 +208,8 @@ static void spread_long_copies(Op *grid, Arena *arena) {
         Transfer t = transfer_of(*dma);
         if (!transfer_has_runs(&t) || !copy_can_be_spread(*dma, grid))
             continue;
-        Builder b = builder_before(*dma);
-        function_remark(b.fn, b.span, "its long runs move in pieces, a block for each, after the grid");
-        build_spread_copy(&b, &t, grid);
-        op_erase(*dma);
+        function_remark(op_function(grid), (*dma)->span, "the transfer's long runs are spread over many blocks");
+        spread_copy(*dma, grid);
     }
 }
 
