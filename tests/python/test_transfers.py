@@ -118,6 +118,16 @@ class TransferTest(unittest.TestCase):
                 expected[end : end + size] = x[start : start + size]
             self.expect(program, {"y": expected}, x=x, at=at, y=y)
 
+    def test_rows_of_a_window_shared_by_several_blocks(self):
+        program = """kernel k(x: i64[R, C], n: i32[2], inout y: i64[P, Q]) {
+          grid _ in 1 { dma x[1 +: n[0], 2 +: n[1]] -> y[2 +: n[0], 0 +: n[1]]; }
+        }"""
+        x, y = noise((200, 100), "i8"), noise((210, 90), "i8")
+        for rows, columns in ((197, 88), (3, 7), (0, 5)):
+            expected = y.copy()
+            expected[2 : 2 + rows, :columns] = x[1 : 1 + rows, 2 : 2 + columns]
+            self.expect(program, {"y": expected}, x=x, n=ints(rows, columns), y=y)
+
     def test_bad_slices_are_faults(self):
         program = """kernel k(x: f32[N], at: i32[3], out y: f32[64]) {
           grid _ in 1 {
@@ -189,4 +199,16 @@ class TransferTest(unittest.TestCase):
         for steps in (1, 135):
             x = noise((2, steps, 32), "f4")
             self.expect(program, {"y": -np.diff(x.sum(2), prepend=100)}, x=x)
+        self.assertEqual(run(program, "sim", "--stats", x=x).stats["dma_bytes"], x.nbytes)
+
+    def test_stages_fetch_a_fused_pass_ahead(self):
+        program = """kernel k(x: f32[M, 300], out y: f32[M]) {
+          grid i in M {
+            let top = max(x[i, j] for j in 300 tile 64 stages 2);
+            y[i] = top + log(sum(exp(x[i, j] - top) for j in 300));
+          }
+        }"""
+        x = RNG.normal(0, 30, (3, 300)).astype("f4")
+        x[1, :200] = -np.inf
+        self.expect(program, {"y": np.logaddexp.reduce(x.astype("f8"), 1)}, tolerance=1e-5, x=x)
         self.assertEqual(run(program, "sim", "--stats", x=x).stats["dma_bytes"], x.nbytes)

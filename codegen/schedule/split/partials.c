@@ -73,8 +73,7 @@ static Map load_partials(const Partials *p, Builder *b, Value *chunk) {
     return loaded;
 }
 
-/* A chunk's running sum is relative to the chunk's own maximum. As a term it must be relative to the merged one. */
-static Value *build_rescaled(Builder *b, Value *sum, Value *own_top, Value *merged_top) {
+Value *build_rescaled(Builder *b, Value *sum, Value *own_top, Value *merged_top) {
     Value *from = build_finite_clamp(b, own_top);
     Value *drop = build_binary(b, OP_SUB, from, build_finite_clamp(b, merged_top));
     return build_binary(b, OP_MUL, sum, build_cast(b, sum->type, build_unary(b, OP_EXP, drop)));

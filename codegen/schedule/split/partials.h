@@ -22,3 +22,5 @@ void partials_store(const Partials *partials, Builder *b, const Map *copies, Op 
 Op *partials_merge(const Partials *partials, Bounds chunks);
 /* Computes the site's loop in a launch of its own, and replaces it by loads. */
 void site_compute_first(const Site *site);
+/* A chunk's running sum is relative to the chunk's own maximum. As a term it must be relative to the merged one. */
+Value *build_rescaled(Builder *b, Value *sum, Value *own_top, Value *merged_top);

@@ -80,13 +80,6 @@ static Builder enter(Op *loop) {
     return inner;
 }
 
-static FlatCopy skip(Builder *b, FlatCopy copy, Value *elements) {
-    copy.from_offset = build_binary(b, OP_ADD, copy.from_offset, elements);
-    copy.to_offset = build_binary(b, OP_ADD, copy.to_offset, elements);
-    copy.length = build_binary_int(b, OP_MAX, build_binary(b, OP_SUB, copy.length, elements), 0);
-    return copy;
-}
-
 static void list_run(Builder *b, PieceList *list, FlatCopy copy) {
     Value *zero = const_i64(b->fn, 0), *piece = const_i64(b->fn, list->piece), *always = const_bool(b->fn, true);
     Value *pieces = build_cdiv(b, copy.length, piece);
@@ -109,7 +102,20 @@ static void list_run(Builder *b, PieceList *list, FlatCopy copy) {
         list->multiples[i] = min_i64(known_multiple(measures[i]), tile_elements(copy.from));
     }
 
-    build_flat_copy(b, skip(b, copy, build_binary(b, OP_MUL, pieces, piece)));
+    done = build_binary(b, OP_MUL, pieces, piece);
+    copy.from_offset = build_binary(b, OP_ADD, copy.from_offset, done);
+    copy.to_offset = build_binary(b, OP_ADD, copy.to_offset, done);
+    copy.length = build_binary(b, OP_MAX, build_binary(b, OP_SUB, copy.length, done), zero);
+    build_flat_copy(b, copy);
+}
+
+/* Cuts `size` down to this part's share, in whole units, and returns where that starts. */
+static Value *take_share(Builder *b, const Share *share, Value **size, int64_t unit) {
+    Value *units = build_binary_int(b, OP_DIV, build_binary_int(b, OP_SUB, *size, 1), unit);
+    units = build_binary_int(b, OP_ADD, build_binary(b, OP_SHR, units, share->log_parts), 1);
+    Value *most = build_binary_int(b, OP_MUL, units, unit), *start = build_binary(b, OP_MUL, share->part, most);
+    *size = build_binary(b, OP_MIN, build_binary_int(b, OP_MAX, build_binary(b, OP_SUB, *size, start), 0), most);
+    return start;
 }
 
 static void list_or_copy(Builder *b, FlatCopy copy, void *context) {
@@ -125,12 +131,9 @@ static void list_or_copy(Builder *b, FlatCopy copy, void *context) {
     }
     copy.length = build_select(b, is_long, zero, copy.length);
     if (share->part != zero) {
-        int64_t unit = SHARE_UNIT_BYTES / type_bytes(copy.from->type);
-        Value *units = build_binary_int(b, OP_DIV, build_binary_int(b, OP_SUB, copy.length, 1), unit);
-        units = build_binary_int(b, OP_ADD, build_binary(b, OP_SHR, units, share->log_parts), 1);
-        Value *most = build_binary_int(b, OP_MUL, units, unit);
-        copy = skip(b, copy, build_binary(b, OP_MUL, share->part, most));
-        copy.length = build_binary(b, OP_MIN, copy.length, most);
+        Value *start = take_share(b, share, &copy.length, SHARE_UNIT_BYTES / type_bytes(copy.from->type));
+        copy.from_offset = build_binary(b, OP_ADD, copy.from_offset, start);
+        copy.to_offset = build_binary(b, OP_ADD, copy.to_offset, start);
     }
     build_flat_copy(b, copy);
 }
@@ -154,6 +157,17 @@ static void build_workers(Builder *host, const PieceList *list, const Transfer *
 static void replace_transfer(Op *dma, Share share) {
     Transfer t = transfer_of(dma);
     Builder b = builder_before(dma);
+    // The parts share a window of several runs by its first axis, and each then has whole runs.
+    if (!value_is_const(share.part) && build_runs(&b, &t).num_outer > 0) {
+        Value *start = take_share(&b, &share, &t.sizes[0], 1);
+        Window *windows[] = {&t.from, &t.to};
+        for (int i = 0; i < COUNT_OF(windows); i++) {
+            Value **first = &windows[i]->starts[__builtin_ctz(windows[i]->sliced_axes)];
+            *first = build_binary(&b, OP_ADD, *first, start);
+        }
+        share.part = const_i64(b.fn, 0);
+        share.long_run = const_i64(b.fn, LONG_SHARE_BYTES / type_bytes(t.from.array->type));
+    }
     build_for_runs(&b, &t, list_or_copy, &share);
     op_erase(dma);
 }
@@ -202,8 +216,9 @@ static Value *offer_shares(Builder *host, Op *dma, Op *grid, PieceList *list, Va
         return const_bool(host->fn, false);
     int bytes = type_bytes(op_operand(dma, 0)->type);
     Value *shares = build_binary_int(host, OP_DIV, elements, USUAL_SHARE_BYTES / bytes * 3 / 4);
-    shares = build_binary(host, OP_DIV, shares, points);
-    Share share = {.list = list, .log_parts = build_binary_int(host, OP_SUB, build_unary(host, OP_BIT_WIDTH, shares), 1)};
+    shares = build_binary(host, OP_DIV, build_binary_int(host, OP_MIN, shares, MAX_WORKERS), points);
+    Share share = {.list = list,
+                   .log_parts = build_binary_int(host, OP_SUB, build_unary(host, OP_BIT_WIDTH, shares), 1)};
     share.long_run = build_binary(host, OP_SHL, const_i64(host->fn, LONG_SHARE_BYTES / bytes), share.log_parts);
     Value *is_shared = build_binary(host, OP_LT, const_i64(host->fn, 0), shares);
     Op *choice = build_if(host, is_shared);
@@ -241,7 +256,8 @@ void spread_copy(Op *dma, Op *grid) {
     replace_transfer(dma, (Share){&list, long_run, zero, zero});
 
     // As many workers as there are pieces if the smaller array is copied whole, with some ragged ends.
-    Value *most = build_select(&after, is_shared, const_i64(host.fn, WORKERS_AFTER_SHARES), const_i64(host.fn, MAX_WORKERS));
+    Value *most =
+        build_select(&after, is_shared, const_i64(host.fn, WORKERS_AFTER_SHARES), const_i64(host.fn, MAX_WORKERS));
     Value *workers = build_binary(&after, OP_MIN, build_binary_int(&after, OP_DIV, smaller, list.piece * 7 / 8), most);
     build_workers(&after, &list, &t, build_select(&after, lists, workers, zero));
 }

@@ -11,10 +11,12 @@
  * of arrays that the grid does not write. */
 #include "codegen/schedule/passes.h"
 
+#include "codegen/schedule/split/partials.h"
 #include "codegen/schedule/survey.h"
 #include "codegen/schedule/transfers/transfers.h"
 #include "compiler/ir/affine.h"
 #include "compiler/ir/memory.h"
+#include "compiler/passes/regions.h"
 #include "support/numbers.h"
 
 enum { TILE_BYTES = 4 << 10, MAX_RING_BYTES = 64 << 10 };
@@ -101,8 +103,8 @@ static const char *plan_ring(Staging *s) {
     if (loop->kind == OP_SCAN && !value_is_int(op_operand(loop_body(loop)->last, 0), 1))
         return "it may break";
     for (int i = 0; loop->kind == OP_REDUCE && i < loop->results.count; i++)
-        if (accumulator(loop, i)->kind != OP_ACCUMULATE || accumulator(loop, i)->operands.count != 2)
-            return "its tiles do not merge by one operation";
+        if (accumulator(loop, i)->kind != OP_ACCUMULATE)
+            return "it merges by a function of its own";
     Dependence deps = dependence_analyse(s->grid, &s->arena);
     int64_t step_bytes = 0;
     FOR_NESTED_OPS(op, loop_body(loop)) {
@@ -162,28 +164,51 @@ static void stage_load(Builder *outside, Builder *b, const Staging *s, const Foo
     op_replace(f->load, build_load(&at, t.to.array, const_bool(b->fn, true), indices));
 }
 
+/* The result of the reduce that is the maximum by which a running sum is scaled. It is added if need be. */
+static int result_of_top(Op *reduce, const Op *sum) {
+    for (int i = 0; i < reduce->results.count; i++)
+        if (accumulator(reduce, i) == op_operand(sum, 2)->op)
+            return i;
+    return reduce_add_result(op_operand(sum, 2))->index;
+}
+
+/* Merges result i of one tile's reduce into the carry of `tiles` that stands for it. */
+static Value *build_merged(Builder *b, Op *reduce, const Op *tiles, int i) {
+    Value *const *carries = loop_body(tiles)->args.items + 1;
+    const Op *op = accumulator(reduce, i);
+    Value *earlier = carries[i], *own = op_result(reduce, i);
+    if (op->operands.count > 2) {
+        int top = result_of_top(reduce, op);
+        Value *merged_top = build_binary(b, OP_MAX, carries[top], op_result(reduce, top));
+        earlier = build_rescaled(b, earlier, carries[top], merged_top);
+        own = build_rescaled(b, own, op_result(reduce, top), merged_top);
+    }
+    return build_binary(b, monoid_op((Monoid)op_attr(op, ATTR_MONOID, 0)), earlier, own);
+}
+
 /* The old loop becomes the inner one, over one tile from 0, and its results become carries of `tiles`. */
 static void nest_in_tiles(Builder *b, Op *loop, Op *tiles, RingTile now) {
-    ValueList next = {0};
-    Arena *arena = &b->fn->module->arena;
+    bool scans = loop->kind == OP_SCAN;
     op_move(loop, b->region, NULL);
     op_set_operand(loop, 0, const_i64(b->fn, 0));
     op_set_operand(loop, 1, now.size);
     op_remove_attr(loop, ATTR_STAGES);
     op_remove_attr(loop, ATTR_TILE);
-    VEC_PUSH(arena, &next, const_bool(b->fn, true));
     for (int i = 0; i < loop->results.count; i++) {
         Value *result = op_result(loop, i);
-        bool scans = loop->kind == OP_SCAN;
-        Monoid monoid = scans ? MONOID_ADD : (Monoid)op_attr(accumulator(loop, i), ATTR_MONOID, 0);
-        Value *carry =
-            loop_add_carry(tiles, scans ? op_operand(loop, 2 + i) : const_identity(b->fn, monoid, result->type));
+        if (scans) {
+            op_set_operand(loop, 2 + i, loop_add_carry(tiles, op_operand(loop, 2 + i)));
+        } else {
+            const Op *op = accumulator(loop, i);
+            loop_add_carry(tiles, const_identity(b->fn, (Monoid)op_attr(op, ATTR_MONOID, 0), result->type));
+            if (op->operands.count > 2)
+                result_of_top(loop, op);
+        }
         value_replace(result, op_result(tiles, i));
-        if (scans)
-            op_set_operand(loop, 2 + i, carry);
-        VEC_PUSH(arena, &next, scans ? result : build_binary(b, monoid_op(monoid), carry, result));
     }
-    build_yield(b, next.items, next.count);
+    Op *yield = b->before = build_yield(b, (Value *[]){const_bool(b->fn, true)}, 1);
+    for (int i = 0; i < loop->results.count; i++)
+        op_add_operand(yield, scans ? op_result(loop, i) : build_merged(b, loop, tiles, i));
 }
 
 static void build_ring(Builder *outside, const Staging *s) {
