@@ -5,7 +5,7 @@ import unittest
 import numpy as np
 from harness import EXAMPLES, TARGETS, kiln, run, to_bf16
 
-GPUS = [target for target in ("sim", "cuda") if target in TARGETS]
+GPUS = [target for target in ("sim", "cuda", "metal") if target in TARGETS]
 DOT = "fn dot(a, b) = sum(a[d] * b[d] for d in len(a));\n"
 RANDOM = np.random.default_rng(3)
 
@@ -26,7 +26,9 @@ class TensorCoreTest(unittest.TestCase):
     def check(self, program, expected, *flags, tolerance=1e-5, archs=("sm_90a", "sm_80"), **args):
         """Each output must be within `tolerance` of its largest element, and the products on the unit."""
         for target in GPUS:
-            for arch in archs:
+            if target == "metal" and "--strict" in flags:  # Those schedule words need CUDA's shared memory.
+                continue
+            for arch in archs[:1] if target == "metal" else archs:
                 with self.subTest(target=target, arch=arch):
                     stats = ["--stats"] if target == "sim" else []
                     outputs = run(program, target, "--arch", arch, *stats, *flags, **args)
