@@ -7,7 +7,7 @@
             "\n.popsection")
 
 // clang-format off
-#if defined(__x86_64__)
+#ifdef __x86_64__
 /* Six registers, the address to resume at, and a word that aligns the stack as a call would. */
 enum { FRAME_WORDS = 8, RESUME_WORD = 6 };
 
