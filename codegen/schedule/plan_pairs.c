@@ -12,10 +12,12 @@
 
 enum {
     PAIR_THREADS = 128,
-    MOST_TARGETS = 4,      // A thread.
+    TARGETS = 2, // A thread.
+    SHARING_WARPS = 4,
     UNROLLED_OPS = 1024,   // Of one step of the unrolled loop, which must fit the instruction cache.
     MOST_SOURCES = 16,     // Likewise. Their loads are in flight together.
-    BUSY_THREADS = 2048,   // A processor. Threads take several targets only if there are still this many.
+    BUSY_TARGETS = 2048,   // A processor. With fewer, each takes a thread.
+    MANY_ROUNDS = 16384,   // Targets a processor: several times what it holds at once.
     FEW_TARGETS = 128,     // A processor. Up to here a whole warp takes each target.
     SOURCES_IN_FLIGHT = 4, // For each lane of that warp.
 };
@@ -99,17 +101,39 @@ static void lay_sources(const Survey *s, Layout layout, int targets) {
     }
 }
 
-static void add_pairs(Variants *variants, int targets, int spread, Value *condition) {
+/* The reduction around all the source loops, if there is just one. */
+static Op *outer_reduction(const Survey *s) {
+    Op *outer = NULL;
+    FOR_OPS(op, loop_body(target_axis(s))) {
+        if (!op->regions.count || loop_is_small(op))
+            continue;
+        if (outer || op->kind != OP_REDUCE || is_source_loop(op))
+            return NULL;
+        outer = op;
+    }
+    return outer;
+}
+
+/* A warp takes `targets` for each lane. With several `warps`, they share those and take turns at the outer reduction.
+ */
+static void add_pairs(Variants *variants, int targets, int warps, Value *condition) {
     Variant variant;
     if (!start_pairs(variants, &variant, condition))
         return;
     const Survey *s = &variant.survey;
     Op *axis = target_axis(s);
+    int lanes = s->target->lanes;
+    int spread = s->axes.count == 1 && !outer_reduction(s) ? PAIR_THREADS : lanes;
     loop_set_layout(axis, (Layout){.vector = 1, .spread = spread, .spacing = 1, .repeat = targets});
     lay_sources(s, (Layout){.vector = 1, .spread = 1, .spacing = 1, .repeat = MOST_SOURCES}, targets);
-    variant.threads = spread_axes(&variant, spread, PAIR_THREADS);
+    if (warps > 1)
+        loop_set_layout(outer_reduction(s), (Layout){.vector = 1, .spread = warps, .spacing = lanes, .repeat = 1});
+    // Ranges in a nest tend to differ from point to point, and a block lasts as long as its longest.
+    variant.threads = outer_reduction(s) ? lanes * warps : spread_axes(&variant, spread, PAIR_THREADS);
     text_printf(&variant.description, "%d target%s to a thread, along '%s', and each source loaded once for a warp",
                 targets, targets > 1 ? "s" : "", loop_name(axis));
+    if (warps > 1)
+        text_printf(&variant.description, "; %d warps share the loop over '%s'", warps, loop_name(outer_reduction(s)));
     variant_finish(variants, &variant);
 }
 
@@ -143,15 +167,18 @@ void plan_pairs(Variants *variants) {
     int lanes = s->target->lanes;
     if (lanes == 1 || op_has_attr(axis, ATTR_TILE) || !meets_sources(s, axis))
         return;
-    int spread = s->axes.count == 1 ? PAIR_THREADS : lanes;
-    for (int targets = loop_is_irregular(s, axis) ? 1 : MOST_TARGETS; targets > 1; targets /= 2) {
-        Value *is_busy = points_exceed(variants, (int64_t)targets * BUSY_THREADS);
-        add_pairs(variants, targets, spread,
-                  variants_both(variants, is_busy, fills_tiles(variants, axis, targets * spread)));
+    Value *are_many = points_exceed(variants, FEW_TARGETS);
+    if (!loop_is_irregular(s, axis)) {
+        Value *fills = fills_tiles(variants, axis, TARGETS * lanes);
+        // A launch of few rounds ends unevenly, by about the work of one warp, so there that is cut smaller.
+        bool can_share = outer_reduction(s) != NULL;
+        Value *is_busy = points_exceed(variants, can_share ? MANY_ROUNDS : BUSY_TARGETS);
+        add_pairs(variants, TARGETS, 1, variants_both(variants, is_busy, fills));
+        if (can_share)
+            add_pairs(variants, TARGETS, SHARING_WARPS, variants_both(variants, are_many, fills));
     }
     Value *fills_warps = build_unary(&variants->head, OP_NOT, variants_extent_at_most(variants, axis, lanes * 3 / 4));
-    Value *are_many = points_exceed(variants, FEW_TARGETS);
-    add_pairs(variants, 1, spread, variants_both(variants, are_many, fills_warps));
+    add_pairs(variants, 1, 1, variants_both(variants, are_many, fills_warps));
     Value *are_few = build_unary(&variants->head, OP_NOT, are_many);
     add_few_targets(variants, variants_both(variants, are_few, points_exceed(variants, lanes / 2)));
 }

@@ -13,6 +13,7 @@ enum {
     SCALAR_REPEAT = 4,     // Light points a thread, where they cannot form a vector.
     REUSE_REPEAT = 4,      // Points that share a load from an inner loop, in one thread's registers.
     LINE_VECTORS = 8,      // Vectors in a cache line: the fewest lanes that should lie along memory.
+    SHARED_SCAN_COST = 6,  // Warps that share a scan meet for every tile, so it takes this many times fewer points.
     COLUMN_MIN_TERMS = 64, // Shorter loops are not worth a merge through shared memory.
 };
 
@@ -235,6 +236,7 @@ void plan_columns(Variants *variants) {
     // Below this many points, their threads could not keep enough loads in flight; or, spread over a block each, the
     // points would still not be too many.
     int64_t few = (int64_t)s->target->processors * (is_along ? 2 * BLOCK_THREADS * vector : s->target->lanes);
+    few /= is_along && s->main->kind == OP_SCAN ? SHARED_SCAN_COST : 1;
     Value *condition = variants_points_at_most(variants, few);
     if (survey_host_knows_range(s, s->main)) {
         Value *is_short = variants_extent_at_most(variants, s->main, COLUMN_MIN_TERMS - 1);

@@ -188,6 +188,16 @@ static void add_rows_at_once(const Rows *rows) {
     }
 }
 
+/* A scan writes as much as it reads, which goes fastest when a block covers its row in one sweep. */
+static void add_scans_streamed(const Rows *rows) {
+    for (int threads = STREAM_THREADS / 2; threads <= 2 * STREAM_THREADS; threads *= 2) {
+        RowShape shape = streamed(rows, threads);
+        shape.row.repeat /= 2;
+        Value *fits = variants_extent_at_most(rows->variants, rows->s->main, layout_tile(shape.row));
+        add_rows(rows, shape, threads > STREAM_THREADS ? variants_always(rows->variants) : fits);
+    }
+}
+
 static void add_rows_streamed(const Rows *rows) {
     const Survey *s = rows->s;
     Variants *variants = rows->variants;
@@ -196,6 +206,10 @@ static void add_rows_streamed(const Rows *rows) {
     if (!survey_host_knows_range(s, s->main)) {
         add_rows(rows, streamed(rows, STREAM_THREADS), few);
         add_rows(rows, streamed(rows, lanes), variants_always(variants));
+        return;
+    }
+    if (s->main->kind == OP_SCAN && rows->vector > 1 && rows->repeat > 1) {
+        add_scans_streamed(rows);
         return;
     }
     int64_t warp_tile = layout_tile(streamed(rows, lanes).row);

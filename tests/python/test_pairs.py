@@ -21,7 +21,7 @@ class Pairs(unittest.TestCase):
             self.assertEqual(process.returncode, 0, process.stdout + process.stderr)
 
     def test_each_schedule(self):
-        for kernel in "gravity", "nearest", "convolve", "fields":
+        for kernel in "gravity", "nearest", "convolve", "nested", "fields":
             for sizes in (5, 0), (2200, 35), (MANY, 19):
                 self.verify(kernel, *sizes)
 
