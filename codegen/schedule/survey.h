@@ -5,6 +5,7 @@
 #include "codegen/schedule/dependence.h"
 #include "codegen/schedule/layout.h"
 #include "codegen/target/target.h"
+#include "compiler/passes/regions.h"
 
 /* A loop of at most this many indices, known at compile time, stays in one thread's registers. */
 enum { SMALL_LOOP = 8 };
@@ -56,8 +57,3 @@ int64_t loop_constant_extent(const Op *loop);
 bool loop_is_small(const Op *loop);
 /* Whether it holds a loop that is not small. */
 bool loop_holds_loops(const Op *op);
-static inline bool loops_share_range(const Op *a, const Op *b) {
-    return loop_lo(a) == loop_lo(b) && loop_hi(a) == loop_hi(b);
-}
-/* The binder's name in the source. */
-static inline const char *loop_name(const Op *loop) { return loop_index(loop)->name ? loop_index(loop)->name : "_"; }

@@ -250,7 +250,7 @@ static Shape shape_of(const Search *s, Builder *host, int blocks_per_processor, 
     VEC_FOR(load, &s->loads)
         node_bytes += type_bytes(op_result(*load, 0)->type);
     Shape shape = {blocks_per_processor, target->max_threads, (int64_t)target->processors * blocks_per_processor,
-                   log2_i64(max_i64(room / node_bytes, 1)), NULL};
+                   log2_i64(max_i64(room / max_i64(node_bytes, 1), 1)), NULL};
     shape.levels = build_binary_int(host, OP_MIN, build_extent(host, s->scan), shape.max_levels);
     return shape;
 }
@@ -277,7 +277,7 @@ static bool tabulate(Arena *arena, Op *grid, const Target *target) {
         if (value_is_int(pays, false))
             continue;
         function_remark(b.fn, s.scan->span, "where points are many, the first steps of '%s' read a table on chip",
-                        binder_name(s.scan));
+                        loop_name(s.scan));
         Region *plain = op_region(build_branch(&b, pays), 1);
         build_launch(&s, &b, &shape, target);
         op_move(grid, plain, plain->last);

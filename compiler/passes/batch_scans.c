@@ -57,7 +57,7 @@ static const char *find_obstacle(Batch *batch) {
             obstacle = scratch_obstacle(batch, op);
         else if (op->kind == OP_SCAN && op_is_on_host(op) && op_holds_kind(op, OP_GRID) &&
                  (varies(batch, loop_lo(op)) || varies(batch, loop_hi(op)) || varies(batch, loop_body(op)->last)))
-            obstacle = arena_printf(&batch->arena, "the range of '%s' changes from step to step", binder_name(op));
+            obstacle = arena_printf(&batch->arena, "the range of '%s' changes from step to step", loop_name(op));
     }
     if (obstacle)
         return obstacle;
@@ -278,10 +278,10 @@ static void batch_scan(Batch *batch) {
 static void remark_on_batch(const Op *scan) {
     Function *fn = op_function(scan);
     if (op_has_attr(scan, ATTR_BATCH))
-        function_remark(fn, scan->span, "the steps of '%s' are independent, and run %lld at a time", binder_name(scan),
+        function_remark(fn, scan->span, "the steps of '%s' are independent, and run %lld at a time", loop_name(scan),
                         (long long)op_attr(scan, ATTR_BATCH, 1));
     else
-        function_remark(fn, scan->span, "the steps of '%s' are independent, and run all at once%s", binder_name(scan),
+        function_remark(fn, scan->span, "the steps of '%s' are independent, and run all at once%s", loop_name(scan),
                         op_holds_kind(scan, OP_SCRATCH) ? ", or as many as have room for their scratch" : "");
 }
 
@@ -293,10 +293,10 @@ static bool try_batch(Op *scan) {
         mark_varying(&batch, op);
     const char *obstacle = find_obstacle(&batch);
     if (obstacle) {
-        function_remark(fn, scan->span, "the steps of '%s' stay in order: %s", binder_name(scan), obstacle);
+        function_remark(fn, scan->span, "the steps of '%s' stay in order: %s", loop_name(scan), obstacle);
         if (op_has_attr(scan, ATTR_BATCH))
             diag_warning(fn->module->diags, scan->span, "'batch %lld' on '%s' cannot be honoured: %s",
-                         (long long)op_attr(scan, ATTR_BATCH, 1), binder_name(scan), obstacle);
+                         (long long)op_attr(scan, ATTR_BATCH, 1), loop_name(scan), obstacle);
     } else {
         remark_on_batch(scan);
         batch_scan(&batch);

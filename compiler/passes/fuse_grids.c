@@ -27,7 +27,7 @@ static bool holds_loops(const Op *axis) {
 
 static bool holds_range(const Op *axis, const Op *loop) {
     FOR_NESTED_OPS(op, loop_body(axis))
-        if (op_has(op, LOOP) && op->kind != OP_SCAN && ranges_are_same(op, loop))
+        if (op_has(op, LOOP) && op->kind != OP_SCAN && loops_share_range(op, loop))
             return true;
     return false;
 }
@@ -53,7 +53,7 @@ static Op *innermost(const OpList *axes) { return axes->items[axes->count - 1]; 
  * having if the other grid's points walk that same range. */
 static const char *match_axes(OpList *a, OpList *b) {
     int depth = 0;
-    for (; depth < a->count && depth < b->count && ranges_are_same(a->items[depth], b->items[depth]); depth++) {
+    for (; depth < a->count && depth < b->count && loops_share_range(a->items[depth], b->items[depth]); depth++) {
         const Op *x = a->items[depth], *y = b->items[depth];
         if (op_has_attr(x, ATTR_TILE) && op_attr(y, ATTR_TILE, op_attr(x, ATTR_TILE, 0)) != op_attr(x, ATTR_TILE, 0))
             return "their 'tile' words differ";
@@ -154,7 +154,7 @@ static const char *grids_obstacle(Arena *arena, const Op *scan, OpList *nests, i
     }
     VEC_FOR(axis, &nests[0])
         if (changes_with_steps(*axis, scan))
-            return arena_printf(arena, "the range of '%s' changes from step to step", binder_name(*axis));
+            return arena_printf(arena, "the range of '%s' changes from step to step", loop_name(*axis));
     for (int i = 0; i < count; i++)
         for (int j = i; j < count; j++) {
             const char *obstacle = conflict_between(arena, scan, &nests[i], &nests[j]);
@@ -205,10 +205,10 @@ static bool fuse_steps(Arena *arena, Op *scan) {
         nests[i] = nest_axes(grids.items[i], arena);
     const char *obstacle = steps_obstacle(arena, scan, nests, grids.count);
     if (obstacle) {
-        function_remark(fn, scan->span, "the steps of '%s' do not fuse: %s", binder_name(scan), obstacle);
+        function_remark(fn, scan->span, "the steps of '%s' do not fuse: %s", loop_name(scan), obstacle);
         return false;
     }
-    function_remark(fn, scan->span, "the steps of '%s' fuse into one launch", binder_name(scan));
+    function_remark(fn, scan->span, "the steps of '%s' fuse into one launch", loop_name(scan));
     host_scan_check_first(scan);
     lift_scratch(arena, scan);
     Value *indices[MAX_RANK];

@@ -1,12 +1,7 @@
 /* Launches as the passes over grids see them: a nest of axes, and the host's code around it. */
 #pragma once
 
-#include "compiler/ir/builder.h"
-
-static inline const char *binder_name(const Op *loop) { return loop_index(loop)->name ? loop_index(loop)->name : "_"; }
-static inline bool ranges_are_same(const Op *a, const Op *b) {
-    return loop_lo(a) == loop_lo(b) && loop_hi(a) == loop_hi(b);
-}
+#include "compiler/passes/regions.h"
 
 /* The `grid` or `each` that ends a loop's body, if all that stands before it can be repeated by each of its points,
  * whenever they run: it only computes, from arrays that `grid`, the launch, does not write. Else NULL. */

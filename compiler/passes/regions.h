@@ -11,6 +11,11 @@ static inline bool op_repeats(const Op *op) { return op_has(op, LOOP) || op->kin
 static inline Value *region_yielded(const Region *region, int i) { return op_operand(region->last, i); }
 static inline bool same_range(const Op *a, const Op *b) { return loop_lo(a) == loop_lo(b) && loop_hi(a) == loop_hi(b); }
 static inline bool op_is_on_host(const Op *op) { return !op_enclosing(op, OP_GRID) && !op_enclosing(op, OP_LAUNCH); }
+static inline bool loops_share_range(const Op *a, const Op *b) {
+    return loop_lo(a) == loop_lo(b) && loop_hi(a) == loop_hi(b);
+}
+/* The binder's name in the source. */
+static inline const char *loop_name(const Op *loop) { return loop_index(loop)->name ? loop_index(loop)->name : "_"; }
 
 /* Whether all it does is to compute its results, for which it may read memory and check. */
 bool op_only_computes(const Op *op);

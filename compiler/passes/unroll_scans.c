@@ -104,7 +104,7 @@ static int64_t choose_factor(Arena *arena, Op *scan, int64_t steps) {
     most = min_i64(most, RUN_TIME_FACTOR);
     diag_warning(op_function(scan)->module->diags, scan->span,
                  "'unroll' on '%s' cannot be honoured: %lld copies of its body are too much code; using %lld",
-                 binder_name(scan), (long long)wanted, (long long)most);
+                 loop_name(scan), (long long)wanted, (long long)most);
     return most;
 }
 
@@ -118,13 +118,13 @@ static bool unroll_scan(Builder *b, Op *scan, void *arena) {
     for (int i = 0; i < scan->results.count; i++)
         VEC_PUSH(arena, &state, op_operand(scan, first_carry_operand(scan) + i));
     if (factor == steps) {
-        function_remark(b->fn, scan->span, "the %lld steps of '%s' are unrolled", (long long)steps, binder_name(scan));
+        function_remark(b->fn, scan->span, "the %lld steps of '%s' are unrolled", (long long)steps, loop_name(scan));
         state = build_steps(arena, b, scan, loop_lo(scan), steps, state);
         VEC_FOR(result, &scan->results)
             value_forward(*result, state.items[1 + (*result)->index]);
         op_erase(scan);
     } else if (factor > 1) {
-        function_remark(b->fn, scan->span, "'%s' is unrolled by %lld", binder_name(scan), (long long)factor);
+        function_remark(b->fn, scan->span, "'%s' is unrolled by %lld", loop_name(scan), (long long)factor);
         unroll_by(arena, scan, factor, state);
     }
     return true;

@@ -139,7 +139,7 @@ static Value *build_blocks(const Site *site, Builder *b, Kind kind, Style style)
 
 static bool has_other_pass(const Site *site) {
     FOR_NESTED_OPS(op, loop_body(site->grid))
-        if (op != site->loop && op_has(op, LOOP) && ranges_are_same(op, site->loop))
+        if (op != site->loop && op_has(op, LOOP) && loops_share_range(op, site->loop))
             return true;
     return false;
 }
@@ -147,7 +147,7 @@ static bool has_other_pass(const Site *site) {
 /* Then the points are never few while the loop is long. Nor is a loop worth it whose inputs are dear to repeat. */
 static bool never_pays(const Site *site) {
     VEC_FOR(axis, &site->axes)
-        if (ranges_are_same(*axis, site->loop) || (*axis)->kind == OP_REDUCE)
+        if (loops_share_range(*axis, site->loop) || (*axis)->kind == OP_REDUCE)
             return true;
     return site->needs_loops;
 }

@@ -16,7 +16,7 @@ static const char *add_path(Site *site, Op *op) {
     if (op_carries(op) || !op_has(op, LOOP))
         return "it runs once for each step of a loop around it";
     if (value_is_inside(loop_lo(op), site->grid) || value_is_inside(loop_hi(op), site->grid))
-        return arena_printf(site->arena, "the range of '%s' around it is not known at launch", binder_name(op));
+        return arena_printf(site->arena, "the range of '%s' around it is not known at launch", loop_name(op));
     VEC_PUSH(site->arena, &site->axes, op);
     return site->axes.count < MAX_RANK ? NULL : "there are too many loops around it";
 }

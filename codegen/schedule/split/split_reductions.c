@@ -52,9 +52,9 @@ static bool find_site(Splitter *s, Op *op, Site *site, Cut *cut) {
 
 static void refuse_word(Op *loop, const char *obstacle) {
     Function *fn = op_function(loop);
-    function_remark(fn, loop->span, "the reduction over '%s' is not split: %s", binder_name(loop), obstacle);
+    function_remark(fn, loop->span, "the reduction over '%s' is not split: %s", loop_name(loop), obstacle);
     diag_warning(fn->module->diags, loop->span, "'chunk %lld' on '%s' cannot be honoured: %s",
-                 (long long)op_attr(loop, ATTR_CHUNK, 0), binder_name(loop), obstacle);
+                 (long long)op_attr(loop, ATTR_CHUNK, 0), loop_name(loop), obstacle);
     op_remove_attr(loop, ATTR_CHUNK);
 }
 
@@ -68,7 +68,7 @@ static void review_words(Splitter *s) {
         Site site;
         const char *obstacle = site_find(&site, &s->arena, s->grid, op);
         if (last && op_is_within(op, last))
-            obstacle = arena_printf(&s->arena, "the reduction over '%s' around it is split", binder_name(last));
+            obstacle = arena_printf(&s->arena, "the reduction over '%s' around it is split", loop_name(last));
         else if (!obstacle && count++ >= MAX_SPLITS)
             obstacle = "its grid has too many others that are split";
         if (obstacle)
@@ -87,7 +87,7 @@ static void remark_on_split(const Site *site) {
     if (has_word(loop))
         when = arena_printf(site->arena, "of about %lld", (long long)op_attr(loop, ATTR_CHUNK, 0));
     function_remark(fn, loop->span, "the %s over '%s' is split into chunks %s%s",
-                    loop->kind == OP_REDUCE ? "reduction" : "ragged grid", binder_name(loop), when,
+                    loop->kind == OP_REDUCE ? "reduction" : "ragged grid", loop_name(loop), when,
                     site_is_regular(site) ? "" : "; a launch plans them from the loaded ranges");
 }
 
