@@ -4,7 +4,7 @@
 
 #include <inttypes.h>
 
-enum { AMOUNT = 3, SEND_VALUE = 3, SEND_RANK }; // Operands.
+enum { AMOUNT = 3, SEND_VALUE = 3, SEND_RANK = 4 }; // Operands.
 
 const char *ptx_element_operand(Asm *a, const Op *op, int array, int offset) {
     return ptx_address_operand(a, ptx_address(a->e, op_operand(op, array), op_operand(op, offset)));
