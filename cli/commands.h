@@ -4,4 +4,4 @@
 #include "cli/job.h"
 
 extern const Command command_build, command_run, command_emit, command_opt, command_check, command_explain,
-    command_verify, command_bench;
+    command_verify, command_bench, command_tune;

@@ -170,6 +170,15 @@ static kiln_status call_and_fetch(const DeviceCall *loaded) {
     return status;
 }
 
+kiln_status device_call_afresh(const DeviceCall *loaded, const Call *initial) {
+    kiln_status status = KILN_OK;
+    for (int i = 0; i < initial->params.count && !status; i++)
+        if (param_is_output(initial->params.items[i]))
+            status = kiln_upload(loaded->stream, array_address(loaded, i), initial->arrays[i].data,
+                                 (size_t)array_bytes(&initial->arrays[i]));
+    return status ? status : call_and_fetch(loaded);
+}
+
 bool device_run(const Pipeline *lowered, const Call *call) {
     DeviceCall loaded;
     bool done = device_call_create(lowered, call, &loaded) && device_check(&loaded, call_and_fetch(&loaded));

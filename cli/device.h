@@ -42,5 +42,8 @@ void device_call_destroy(DeviceCall *loaded);
 /* Reports a status that is not KILN_OK, and returns whether it is. */
 bool device_check(const DeviceCall *loaded, kiln_status status);
 
+/* Sets the outputs to what `initial` has, makes the call, and fetches them. */
+kiln_status device_call_afresh(const DeviceCall *loaded, const Call *initial);
+
 /* Makes the call once, and fetches its outputs. False after an error. */
 bool device_run(const Pipeline *lowered, const Call *call);

@@ -12,7 +12,7 @@ static void set(HostValues *values, const Value *result, bool known, Bits bits) 
     values->bits[result->id] = bits;
 }
 
-static void evaluate_elementwise(HostValues *values, const Op *op) {
+void host_values_evaluate(HostValues *values, const Op *op) {
     int64_t operands[3] = {0};
     bool known = true;
     for (int i = 0; i < op->operands.count; i++)
@@ -49,7 +49,7 @@ static void evaluate_region(HostValues *values, const Region *region) {
         else if (op->kind == OP_IF)
             evaluate_if(values, op);
         else if (op_has(op, ELEMENTWISE))
-            evaluate_elementwise(values, op);
+            host_values_evaluate(values, op);
     }
 }
 

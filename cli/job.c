@@ -1,11 +1,30 @@
 #include "cli/job.h"
 
+#include "cli/tuning.h"
 #include "compiler/ir/read.h"
 #include "compiler/ir/verify.h"
 
 #include <errno.h>
 #include <stdio.h>
 #include <string.h>
+
+Job *job_create_child(const Job *parent) {
+    Arena first = {0};
+    Job *child = ARENA_NEW(&first, Job);
+    Arena *arena = ARENA_NEW(&first, Arena);
+    *arena = first; // It holds itself.
+    Diagnostics *diags = ARENA_NEW(arena, Diagnostics);
+    diags->arena = arena;
+    *child = (Job){
+        .options = parent->options, .arena = arena, .diags = diags, .module = module_create(diags), .gpu = parent->gpu};
+    return child;
+}
+
+void job_destroy_child(Job *child) {
+    module_destroy(child->module);
+    Arena arena = *child->arena;
+    arena_release(&arena);
+}
 
 bool job_fail(Job *job, const char *format, ...) {
     va_list args;
@@ -86,7 +105,7 @@ bool job_load(Job *job) {
             VEC_PUSH(job->arena, &job->functions, *fn);
     if (job->functions.count == 0 && options->command->bit & (COMMANDS_WITH_VALUES | COMMAND_BUILD))
         return job_fail(job, "'%s' has no kernel", options->file);
-    return !job->diags->num_errors;
+    return (!options->tuning || tuning_load(job)) && !job->diags->num_errors;
 }
 
 const char *job_file_stem(Job *job) {

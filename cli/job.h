@@ -6,6 +6,7 @@
 
 typedef VEC(Function *) FunctionList;
 typedef struct Gpu Gpu;
+typedef struct Tuning Tuning;
 
 struct Job {
     Options options;
@@ -15,7 +16,12 @@ struct Job {
     FunctionList functions; // As the file has them. Passes work on copies.
     SourceList files_read;  // The file, and what it imports.
     Gpu *gpu;               // NULL until one is looked for.
+    Tuning *tuning;         // What `--tuning` has for this program, or NULL.
 };
+
+/* A job with the parent's options and GPU, and with memory, messages and a module of its own. */
+Job *job_create_child(const Job *parent);
+void job_destroy_child(Job *child);
 
 /* Reports an error that has no place in the source, and returns false. */
 __attribute__((format(printf, 2, 3))) bool job_fail(Job *job, const char *format, ...);

@@ -7,8 +7,9 @@
 
 enum { STATUS_OK, STATUS_ERROR, STATUS_USAGE };
 
-static const Command *const commands[] = {&command_build, &command_run,     &command_emit,   &command_opt,
-                                          &command_check, &command_explain, &command_verify, &command_bench};
+static const Command *const commands[] = {&command_build,  &command_run,   &command_emit,
+                                          &command_opt,    &command_check, &command_explain,
+                                          &command_verify, &command_bench, &command_tune};
 
 static void print_overview(FILE *out) {
     fputs("Kiln compiles kernels in index notation for GPUs and CPUs.\n\nusage: kiln COMMAND FILE [OPTION...]\n\n",
@@ -25,9 +26,7 @@ static const Command *find_command(Job *job, const char *name) {
     int place = words_find(&names, name);
     if (place >= 0)
         return commands[place];
-    if (strcmp(name, "tune") == 0)
-        job_fail(job, "this version of Kiln has no tuner; compare schedules with 'kiln bench --set j.tile=256'");
-    else if (name[0] == '-')
+    if (name[0] == '-')
         job_fail(job, "expected a command before '%s'; see 'kiln --help'", name);
     else
         job_fail(job, "unknown command '%s'%s", name, words_hint(job->arena, &names, name));

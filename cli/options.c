@@ -4,6 +4,7 @@
 
 #include <ctype.h>
 #include <stddef.h>
+#include <stdlib.h>
 #include <string.h>
 
 typedef struct {
@@ -39,7 +40,7 @@ static void take_targets(Parser *parser, const char *value) {
     CommandBit command = parser->options->command->bit;
     StringList choices = {0};
     for (int engine = 0; engine < NUM_ENGINES; engine++)
-        if (engine <= ENGINE_METAL || !(command & (COMMAND_BUILD | COMMAND_BENCH)))
+        if (engine <= ENGINE_METAL || !(command & (COMMAND_BUILD | COMMANDS_THAT_TIME)))
             VEC_PUSH(parser->arena, &choices, engine_names[engine]);
     StringList names = words_split(parser->arena, value, ",");
     if (names.count == 0 || (names.count > 1 && !(command & (COMMAND_BUILD | COMMAND_VERIFY))))
@@ -114,8 +115,11 @@ static void take_prefix(Parser *parser, const char *value) {
     parser->options->prefix = value;
 }
 
-static void take_tuning(Parser *parser, const char *value) {
-    FAIL(parser, "this version of Kiln has no tuner, and cannot apply '%s'; give schedule words with '--set'", value);
+static void take_seconds(Parser *parser, const char *value) {
+    char *end;
+    parser->options->seconds = strtod(value, &end);
+    if (*end || !(parser->options->seconds > 0))
+        FAIL(parser, "'--seconds' needs a number above 0, not '%s'", value);
 }
 
 // ---- The table
@@ -136,13 +140,16 @@ static const Option table[] = {
      0},
     {"--target", "T", COMMAND_RUN, "cuda, metal, cpu, interp or sim (default: the GPU if there is one, else cpu)",
      take_targets, 0},
-    {"--target", "T", COMMAND_BENCH, "cuda, metal or cpu (default: the GPU if there is one, else cpu)", take_targets,
-     0},
+    {"--target", "T", COMMANDS_THAT_TIME, "cuda, metal or cpu (default: the GPU if there is one, else cpu)",
+     take_targets, 0},
     {"--target", "T,...", COMMAND_VERIFY, "compare only these: cuda, metal, cpu, sim (default: all that are here)",
      take_targets, 0},
     {"--target", "T", COMMAND_EMIT | COMMAND_OPT | COMMAND_CHECK | COMMAND_EXPLAIN,
      "schedule for cuda (the default), metal or cpu; interp schedules nothing", take_targets, 0},
     {"-o", "DIR/NAME", COMMAND_BUILD, "where the files go (default: the source's name, in this folder)", FIELD(output)},
+    {"-o", "FILE", COMMAND_TUNE, "the tuning file to make or add to (default: NAME.tuning, in this folder)",
+     FIELD(output)},
+    {"--seconds", "S", COMMAND_TUNE, "stop searching after this long (default: 60)", take_seconds, 0},
     {"--shared", NULL, COMMAND_BUILD, "also link DIR/libNAME.so, with the runtime inside", FIELD(shared)},
     {"--prefix", "P", COMMAND_BUILD, "what each C function's name starts with (default: launch_)", take_prefix, 0},
     {"--function", "F", COMMAND_BUILD, "only this C function, named without the prefix", FIELD(function)},
@@ -166,7 +173,9 @@ static const Option table[] = {
     {"-O0", NULL, COMMANDS_ALL, "skip every optional pass", FIELD(no_optional_passes)},
     {"--unchecked", NULL, COMMANDS_ALL, "drop the checks that report faults", FIELD(unchecked)},
     {"--strict", NULL, COMMANDS_ALL, "treat warnings as errors", FIELD(strict)},
-    {"--tuning", "FILE", COMMANDS_ALL, NULL, take_tuning, 0},
+    {"--tuning", "FILE", COMMANDS_ALL & ~COMMAND_TUNE, "apply the schedule words that 'kiln tune' saved",
+     FIELD(tuning)},
+    {"--tuning", "FILE", COMMAND_TUNE, "the same as -o", FIELD(output)},
     {"--help", NULL, COMMANDS_ALL, "show this text", FIELD(help)},
     {"-h", NULL, COMMANDS_ALL, NULL, FIELD(help)},
 };
@@ -282,7 +291,7 @@ static void check_combination(Parser *parser) {
 }
 
 bool options_parse(Options *options, const Command *command, char *const *words, Diagnostics *diags) {
-    *options = (Options){.command = command, .emit = EMIT_IR, .prefix = "launch_"};
+    *options = (Options){.command = command, .emit = EMIT_IR, .prefix = "launch_", .seconds = 60};
     options->cpu = command->bit == COMMAND_BUILD ? CPU_PORTABLE : CPU_NATIVE;
     Parser parser = {.options = options, .diags = diags, .arena = diags->arena};
     bool only_operands = false;

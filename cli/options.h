@@ -16,8 +16,10 @@ typedef enum {
     COMMAND_EXPLAIN = 1 << 5,
     COMMAND_VERIFY = 1 << 6,
     COMMAND_BENCH = 1 << 7,
-    COMMANDS_ALL = (1 << 8) - 1,
-    COMMANDS_WITH_VALUES = COMMAND_RUN | COMMAND_EXPLAIN | COMMAND_VERIFY | COMMAND_BENCH,
+    COMMAND_TUNE = 1 << 8,
+    COMMANDS_ALL = (1 << 9) - 1,
+    COMMANDS_THAT_TIME = COMMAND_BENCH | COMMAND_TUNE,
+    COMMANDS_WITH_VALUES = COMMAND_RUN | COMMAND_EXPLAIN | COMMAND_VERIFY | COMMANDS_THAT_TIME,
 } CommandBit;
 
 typedef struct {
@@ -41,7 +43,8 @@ typedef struct {
     const Target *arch; // NULL for the command's default.
     CpuModel cpu;
     EmitKind emit;
-    const char *after, *depfile, *function, *output, *prefix, *save;
+    const char *after, *depfile, *function, *output, *prefix, *save, *tuning;
+    double seconds; // That `tune` may search for.
     bool no_optional_passes, unchecked, strict, shared, stats, help;
 } Options;
 

@@ -1,5 +1,6 @@
 #include "cli/pipeline.h"
 
+#include "cli/tuning.h"
 #include "codegen/finish/passes.h"
 #include "codegen/schedule/passes.h"
 #include "codegen/schedule/select_variants.h"
@@ -144,7 +145,7 @@ static FunctionList clone_functions(Job *job, FunctionList functions) {
 }
 
 Pipeline pipeline_start(Job *job, FunctionList functions) {
-    return (Pipeline){.job = job, .functions = clone_functions(job, functions)};
+    return (Pipeline){.job = job, .functions = clone_functions(job, functions), .originals = functions};
 }
 
 Pipeline pipeline_start_call(Job *job, const Call *call) {
@@ -179,13 +180,34 @@ static bool lower(Pipeline *pipeline, const Target *target) {
     return run_parts(pipeline, PART_SCHEDULE, PART_FINISH);
 }
 
+/* Tuned words belong to one target, yet the target-free passes read some of them. So a tuned function starts afresh. */
+static bool restart_tuned(Pipeline *pipeline, const Target *target) {
+    for (int i = 0; i < pipeline->functions.count; i++) {
+        const StringList *words = tuning_words(pipeline->job, pipeline->originals.items[i], target);
+        if (!words)
+            continue;
+        Pipeline tuned = pipeline_start(pipeline->job, (FunctionList){&pipeline->originals.items[i], 1, 1});
+        tuned.dump = pipeline->dump;
+        tuning_apply(&pipeline->job->options, tuned.functions.items[0], words);
+        if (!pipeline_optimise(&tuned))
+            return false;
+        pipeline->functions.items[i] = tuned.functions.items[0];
+    }
+    return true;
+}
+
 bool pipeline_lower(const Pipeline *optimised, const Target *target, Pipeline *lowered) {
     *lowered = *optimised;
     lowered->functions = clone_functions(optimised->job, optimised->functions);
-    return lower(lowered, target);
+    return restart_tuned(lowered, target) && lower(lowered, target);
 }
 
 bool pipeline_complete(Pipeline *pipeline, const Target *target) {
+    VEC_FOR(fn, &pipeline->functions) {
+        const StringList *words = tuning_words(pipeline->job, *fn, target);
+        if (words)
+            tuning_apply(&pipeline->job->options, *fn, words);
+    }
     return pipeline_optimise(pipeline) && (!target || lower(pipeline, target));
 }
 

@@ -10,10 +10,11 @@
 typedef struct {
     Job *job;
     FunctionList functions;
-    const Target *target; // NULL in the target-free part.
-    const Call *call;     // If not NULL, the variants that this call cannot reach are dropped.
-    Text *dump;           // Takes what `--after` asks for.
-    bool stopped;         // `--after` has had its pass, and no more will run.
+    FunctionList originals; // What they are copies of.
+    const Target *target;   // NULL in the target-free part.
+    const Call *call;       // If not NULL, the variants that this call cannot reach are dropped.
+    Text *dump;             // Takes what `--after` asks for.
+    bool stopped;           // `--after` has had its pass, and no more will run.
 } Pipeline;
 
 Pipeline pipeline_start(Job *job, FunctionList functions);

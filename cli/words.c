@@ -33,6 +33,13 @@ const char *words_join(Arena *arena, const StringList *words, const char *last) 
     return text_string(&text);
 }
 
+const char *words_spaced(Arena *arena, const StringList *words) {
+    Text text = {.arena = arena};
+    VEC_FOR(word, words)
+        text_printf(&text, "%s%s", text.length ? " " : "", *word);
+    return text_string(&text);
+}
+
 const char *words_hint(Arena *arena, const StringList *choices, const char *word) {
     Spelling spelling = {.word = word};
     VEC_FOR(choice, choices)

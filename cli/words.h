@@ -11,6 +11,8 @@ void words_add(Arena *arena, StringList *words, const char *word);
 StringList words_split(Arena *arena, const char *text, const char *separators);
 /* As `a, b or c`, where `last` is " or ". */
 const char *words_join(Arena *arena, const StringList *words, const char *last);
+/* As `a b c`. */
+const char *words_spaced(Arena *arena, const StringList *words);
 /* What follows the news that a word is unknown: the nearest spelling among the choices, or else all of them. */
 const char *words_hint(Arena *arena, const StringList *choices, const char *word);
 

@@ -13,7 +13,7 @@ from pathlib import Path
 import numpy as np
 from harness import EXAMPLES, KILN, TARGETS, KilnError, kiln, run, to_bf16
 
-COMMANDS = ["build", "run", "emit", "opt", "check", "explain", "verify", "bench"]
+COMMANDS = ["build", "run", "emit", "opt", "check", "explain", "verify", "bench", "tune"]
 DOUBLE = "kernel twice(x: f32[N], out y: f32[N]) {\n  grid i in N { y[i] = 2 * x[i]; } // Größe\n}\n"
 
 
