@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from unittest import mock
 
+import harness
 import numpy as np
 from numpy.testing import assert_array_equal
 from package import KERNELS, kiln, start_python
@@ -138,6 +139,21 @@ class Loading(unittest.TestCase):
         self.assertEqual(self.load().k(), 4)
         self.assertRaisesRegex(kiln.CompileError, "load it again", stale.k)
         self.assertEqual(first.k(), 1)
+
+    def test_a_tuning_file_is_applied_until_it_is_stale(self):
+        source = self.write(
+            "s.tile", "kernel k(out y: i32[4]) { scan i in 4 { grid { y[i] = i > 0 ? y[i - 1] : 7; } } }"
+        )
+        tuning = self.folder / "s.tuning"
+        words = ["tune", source, "--target=cpu", "--seconds=1e-9", "--set", "i.batch=2", "-o", tuning]
+        self.assertEqual(harness.kiln(*words).returncode, 0)
+        with self.assertWarnsRegex(kiln.CompileWarning, "batch"):  # The word arrives, and cannot be honoured.
+            assert_array_equal(kiln.load(source, tuning=tuning).k(), [7] * 4)
+        self.write("s.tile", source.read_text().replace("7", "8"))
+        with self.assertWarnsRegex(kiln.CompileWarning, "stale"):
+            assert_array_equal(kiln.load(source, tuning=tuning).k(), [8] * 4)
+        tuning.write_text(tuning.read_text()[:-4])
+        self.assertRaisesRegex(kiln.CompileError, "damaged", kiln.load, source, tuning=tuning)
 
     def test_another_compiler_has_other_entries(self):
         self.load().k()
