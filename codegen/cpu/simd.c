@@ -123,7 +123,7 @@ static LLVMValueRef load_cell(Simd *s, LLVMValueRef cell) {
     return LLVMBuildLoad2(s->e.builder, LLVMGetAllocatedType(cell), cell, "");
 }
 
-/* It goes on while any lane does, and a lane that has left keeps its carries. They live in cells, which LLVM promotes. */
+/* It runs while any lane does, and a lane that has left keeps its carries. They live in cells, which LLVM promotes. */
 static void emit_masked_loop(Simd *s, const Op *op) {
     Emitter *e = &s->e;
     const Region *body = loop_body(op);

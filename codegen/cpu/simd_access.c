@@ -18,10 +18,11 @@ static Move move_of(Simd *s, const Op *op, int i) {
     Emitter *e = &s->e;
     const Value *array = access_array(op), *offset = access_index(op, 0);
     LaneShape shape = s->shapes[offset->id];
-    Move move = {.element = ll_stored_type(e, array->type), .mask = simd_running(s, emit_value(e, access_predicate(op)))};
+    Move move = {.element = ll_stored_type(e, array->type),
+                 .mask = simd_running(s, emit_value(e, access_predicate(op)))};
     move.pattern = shape.kind == LANES_VARYING || (shape.step & ~1) ? PATTERN_SCATTERED
-                   : shape.step                                    ? PATTERN_ADJACENT
-                                                                   : PATTERN_SAME;
+                   : shape.step                                     ? PATTERN_ADJACENT
+                                                                    : PATTERN_SAME;
     LLVMValueRef at = move.pattern == PATTERN_SCATTERED ? emit_value(e, offset) : simd_first(s, offset);
     at = ll_binary_int(e, LLVMAdd, at, i);
     move.address = LLVMBuildGEP2(e->builder, move.element, emit_value(e, array), &at, 1, "");
