@@ -12,7 +12,6 @@ enum {
     HEAVY_OPS = 400,       // From here on it is too much code to repeat.
     SCALAR_REPEAT = 4,     // Light points a thread, where they cannot form a vector.
     REUSE_REPEAT = 4,      // Points that share a load from an inner loop, in one thread's registers.
-    LINE_VECTORS = 8,      // Vectors in a cache line: the fewest lanes that should lie along memory.
     SHARED_SCAN_COST = 6,  // Warps that share a scan meet for every tile, so it takes this many times fewer points.
     COLUMN_MIN_TERMS = 64, // Shorter loops are not worth a merge through shared memory.
 };

@@ -12,7 +12,6 @@ enum {
     VECTORS_IN_FLIGHT = 4,    // A thread. With a quarter of a processor's threads loading, they cover memory's latency.
     KEPT_ELEMENTS = 64,       // The most that a thread holds between passes.
     WARP_ROW_ELEMENTS = 2048, // Up to here a row stays in one warp, and needs no barrier.
-    WARP_STREAM_TILES = 8,    // A longer row streams through a block, so that the launch's last rows end together.
     SMALL_BLOCK_THREADS = 128,
     STREAM_THREADS = 256,
     KEPT_THREADS = 512, // The largest block whose threads each have registers for KEPT_ELEMENTS.
@@ -144,19 +143,20 @@ static RowShape streamed(const Rows *rows, int spread) {
 static RowShape at_once(const Rows *rows, int64_t vectors) {
     const Target *target = rows->s->target;
     int64_t spread = clamp_i64(next_power_of_two(vectors) / rows->repeat, rows->least_spread, rows->most_spread);
+    // A team should cover a whole cache line with each access.
+    spread = max_i64(spread, min_i64(next_power_of_two(vectors) / 2, LINE_VECTORS));
     int64_t most_slots = KEPT_ELEMENTS / max_i64(rows->kept_arrays, 1);
     int64_t elements = vectors * rows->vector;
     if (elements <= WARP_ROW_ELEMENTS && elements <= most_slots * target->lanes)
         spread = min_i64(spread, target->lanes);
-    // Past one block, each thread takes all it can hold: a merge across a cluster costs the more, the more warps it
-    // has.
+    // Past one block, each thread takes all it can hold: a merge across a cluster costs more with every warp.
     if (spread > target->max_threads)
         spread = clamp_i64(next_power_of_two(cdiv_i64(elements, most_slots)), target->max_threads, rows->most_spread);
     RowShape shape = streamed(rows, (int)spread);
     shape.row.repeat = (int)cdiv_i64(vectors, spread);
     shape.row.steps = 1;
     if (rows->flavour == FLAVOUR_WHOLE && rows->least_spread < target->lanes && rows->s->num_ops <= LIGHT_OPS / 2)
-        shape.point_repeat = (int)max_i64(rows->repeat / shape.row.repeat, 1);
+        shape.point_repeat = (int)max_i64(rows->repeat / shape.row.repeat / (rows->kept_arrays ? 2 : 1), 1);
     // Several small blocks on a processor overlap their loads with each other's stores, where one large one cannot.
     if (spread > KEPT_THREADS && rows->most_spread > target->max_threads)
         shape.threads = (int)max_i64(spread / target->max_cluster, STREAM_THREADS);
@@ -176,7 +176,8 @@ static bool fits_registers(const Rows *rows, RowShape shape) {
 static void add_rows_at_once(const Rows *rows) {
     const Op *main = rows->s->main;
     int64_t extent = loop_constant_extent(main);
-    int64_t longest = rows->kept_arrays ? INT32_MAX : (int64_t)rows->s->target->lanes * rows->repeat;
+    int64_t longest = (int64_t)rows->s->target->lanes * rows->repeat * (rows->flavour == FLAVOUR_WHOLE ? 2 : 1);
+    longest = rows->kept_arrays ? INT32_MAX : longest;
     int64_t vectors = extent >= 0 ? max_i64(extent / rows->vector, 1) : rows->least_spread;
     for (; vectors <= longest; vectors *= 2) {
         RowShape shape = at_once(rows, vectors);
@@ -202,8 +203,8 @@ static void add_rows_streamed(const Rows *rows) {
     const Survey *s = rows->s;
     Variants *variants = rows->variants;
     int lanes = s->target->lanes;
-    Value *few = variants_points_at_most(variants, (int64_t)s->target->processors * 4);
     if (!survey_host_knows_range(s, s->main)) {
+        Value *few = variants_points_at_most(variants, (int64_t)s->target->processors * 4);
         add_rows(rows, streamed(rows, STREAM_THREADS), few);
         add_rows(rows, streamed(rows, lanes), variants_always(variants));
         return;
@@ -215,10 +216,8 @@ static void add_rows_streamed(const Rows *rows) {
     int64_t warp_tile = layout_tile(streamed(rows, lanes).row);
     bool loops_inside = loop_holds_loops(s->main);
     Value *is_short = variants_extent_at_most(variants, s->main, loops_inside ? warp_tile : WARP_ROW_ELEMENTS);
-    Value *is_middling = variants_extent_at_most(variants, s->main, warp_tile * WARP_STREAM_TILES);
-    is_middling = variants_both(variants, is_middling, build_unary(&variants->head, OP_NOT, few));
-    if (!rows->kept_arrays || rows->flavour == FLAVOUR_SCALAR || rows->kept_arrays > 1)
-        add_rows(rows, streamed(rows, lanes), build_binary(&variants->head, OP_OR, is_short, is_middling));
+    if (!rows->kept_arrays || rows->flavour == FLAVOUR_SCALAR || rows->kept_arrays > 1 || !is_plain(s, s->main))
+        add_rows(rows, streamed(rows, lanes), is_short);
     if (rows->flavour != FLAVOUR_SCALAR && !loops_inside && rows->most_spread > s->target->max_threads) {
         Value *very_few = variants_points_at_most(variants, s->target->processors / 2);
         Value *fits_block = variants_extent_at_most(variants, s->main, layout_tile(streamed(rows, STREAM_THREADS).row));
@@ -227,15 +226,14 @@ static void add_rows_streamed(const Rows *rows) {
         shape.threads = KEPT_THREADS;
         add_rows(rows, shape, very_few);
     }
-    // The fewer rows are in progress at once, the less of the device idles while the last ones end.
-    for (int threads = STREAM_THREADS << (rows->kept_arrays > 0); threads <= 2 * STREAM_THREADS; threads *= 2) {
+    // A wider tile has fewer DRAM pages open at once, and idles less of the device while the last rows end.
+    bool has_buckets = !rows->kept_arrays && rows->flavour != FLAVOUR_SCALAR;
+    int widest = rows->flavour == FLAVOUR_SCALAR && !rows->kept_arrays ? STREAM_THREADS : 2 * STREAM_THREADS;
+    for (int threads = SMALL_BLOCK_THREADS; has_buckets && threads < widest; threads *= 2) {
         RowShape shape = streamed(rows, threads);
-        if (rows->vector > 1 && !rows->kept_arrays)
-            shape.row.repeat = (int)max_i64(shape.row.repeat / 2, 1);
-        bool is_last = threads > STREAM_THREADS || rows->flavour == FLAVOUR_SCALAR;
-        int64_t most = layout_tile(shape.row) * WARP_STREAM_TILES;
-        add_rows(rows, shape, is_last ? variants_always(variants) : variants_extent_at_most(variants, s->main, most));
+        add_rows(rows, shape, variants_extent_at_most(variants, s->main, layout_tile(shape.row) * 3 / 2));
     }
+    add_rows(rows, streamed(rows, widest), variants_always(variants));
 }
 
 /* `tile T` on the main loop: T indices at a time, by as many threads as that can use. */

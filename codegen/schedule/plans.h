@@ -3,6 +3,9 @@
 
 #include "codegen/schedule/variants.h"
 
+/* Vectors in a cache line: the fewest lanes that should lie along memory. */
+enum { LINE_VECTORS = 8 };
+
 /* Shared memory kept back from scratch, for the buffers through which warps merge their results. */
 enum { MERGE_BUFFER_BYTES = 16 << 10 };
 
