@@ -10,6 +10,7 @@ from pathlib import Path
 import framework_peers
 import kiln_peer
 import nearfield_race
+import row_sweep
 import wide
 from kiln_build import Compiler
 from workload import Add, Contender, Workload, is_kiln
@@ -51,7 +52,7 @@ class Lineup:
 
     @cached_property
     def workloads(self) -> dict[str, Workload]:
-        every = *all_workloads(), *nearfield_race.workloads(), *wide.workloads()
+        every = *all_workloads(), *nearfield_race.workloads(), *wide.workloads(), *row_sweep.workloads()
         workloads = {workload.name: workload for workload in every}
 
         def add(pattern: str, peer: str, contender: Contender) -> None:
@@ -66,4 +67,5 @@ class Lineup:
             register_module(add, path, set(map(family, workloads)))
         for compiler in self.compilers:
             kiln_peer.register(add, compiler)
+            row_sweep.register(add, compiler)
         return workloads

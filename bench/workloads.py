@@ -43,8 +43,8 @@ def ceilings() -> Iterator[Workload]:
     )
 
 
-def row_op(op: str, dtype: torch.dtype, n: int, target: float = 0.98) -> Workload:
-    m = ELEMENTS // n
+def row_op(op: str, dtype: torch.dtype, n: int, target: float | None = 0.98, elements: int = ELEMENTS) -> Workload:
+    m = elements // n
     ceiling = "copy" if op in ("softmax", "layernorm") else "read"
 
     def inputs() -> tuple[Tensor, ...]:
