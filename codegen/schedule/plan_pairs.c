@@ -92,7 +92,7 @@ static void lay_sources(const Survey *s, Layout layout, int targets) {
         FOR_NESTED_OPS(op, loop_body(loop))
             ops += op_parent(op) == loop ? targets : targets * SMALL_LOOP;
         Layout own = layout;
-        own.repeat = 1 << log2_i64(clamp_i64(UNROLLED_OPS / ops, 1, layout.repeat));
+        own.repeat = 1 << log2_i64(clamp_i64(UNROLLED_OPS / max_i64(ops, 1), 1, layout.repeat));
         if (extent > 0 && layout.spread == 1 && extent <= 2 * own.repeat)
             own = (Layout){.vector = 1, .spread = 1, .spacing = 1, .repeat = (int)extent, .steps = 1};
         own.repeat = loop_is_irregular(s, loop) ? 1 : own.repeat;
