@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 from command import KILN, ROOT, TARGETS, kiln, kiln_where_possible
 
-__all__ = ["EXAMPLES", "KILN", "ROOT", "TARGETS", "KilnError", "Outputs", "kiln", "run", "to_bf16"]
+__all__ = ["EXAMPLES", "KILN", "ROOT", "TARGETS", "KilnError", "Outputs", "kiln", "one_type", "run", "to_bf16"]
 
 EXAMPLES = ROOT / "examples"
 
@@ -57,6 +57,11 @@ def run(program, target, /, *flags, **args):
         outputs = Outputs({path.stem: np.load(path) for path in folder.glob("out/*.npy")})
         outputs.stdout, outputs.stderr = process.stdout, process.stderr
         return outputs
+
+
+def one_type(source):
+    """Flags that leave one of an example's types. They differ only in conversions, and bf16 fills registers most."""
+    return ["-D", "T=bf16"] if "<T:" in source.read_text(encoding="utf-8") else []
 
 
 def to_bf16(values):
