@@ -235,10 +235,11 @@ START_TEST(memory_and_timers) {
 
 START_TEST(a_tensor_map_lists_its_axes_backwards_in_bytes) {
     kiln_stream *stream = open_stream(KILN_CUDA, 0);
-    uint64_t slots[KILN_HEADER_SLOTS] = {0};
+    uint64_t slots[KILN_HEADER_SLOTS];
     kiln_tensor_map map = {(void *)256, 2, 3, {3, 5, 72}, NULL, {1, 8, 64}, 128};
     ASSERT_OK(stream, kiln_launch_with_maps(stream, &map, 1, &kernel, 1, slots));
-    ck_assert_mem_eq(&mock->map, (&(MockMap){1, 3, {72, 5, 3}, {0, 144, 720}, {64, 8, 1}}), sizeof(MockMap));
+    static const MockMap expected = {1, 3, {72, 5, 3}, {0, 144, 720}, {64, 8, 1}};
+    ck_assert_mem_eq(&mock->map, &expected, sizeof expected);
 
     map.strides = (const int64_t[]){7, 80, 1};
     ASSERT_FAILS(stream, kiln_launch_with_maps(stream, &map, 1, &kernel, 1, slots), KILN_DEVICE_ERROR, "tensor map");
