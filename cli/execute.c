@@ -22,6 +22,18 @@ bool execute_interpreted(Job *job, const Call *call, bool checking) {
     return job_check_outcome(job, interpret(call->fn, execute_arguments(call, job->arena), &options, job->arena));
 }
 
+bool execute_check_transfers(Job *job, const Call *call) {
+    bool has_transfers = false;
+    FOR_NESTED_OPS(op, call->fn->body)
+        has_transfers |= op->kind == OP_DMA;
+    if (!has_transfers || call->fn->stage != STAGE_LOOP)
+        return true;
+    Call copy = call_copy(call, job->arena);
+    Outcome outcome =
+        interpret(call->fn, execute_arguments(&copy, job->arena), &(RunOptions){.checking = true}, job->arena);
+    return outcome.kind != OUTCOME_HAZARD || outcome.hazard != HAZARD_TRANSFER || job_check_outcome(job, outcome);
+}
+
 bool execute_compiled(const Pipeline *optimised, Engine engine, const Target *target, const Call *call,
                       SimStats *stats) {
     Job *job = optimised->job;

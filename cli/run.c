@@ -39,6 +39,8 @@ static bool execute(Job *job, const Call *call, SimStats *stats) {
     Engine engine = device_chosen_engine(job);
     if (engine == ENGINE_INTERP)
         return execute_interpreted(job, call, false);
+    if (engine == ENGINE_SIM && !execute_check_transfers(job, call))
+        return false;
     Pipeline pipeline = pipeline_start_call(job, call);
     return pipeline_optimise(&pipeline) && execute_compiled(&pipeline, engine, device_target(job, engine), call, stats);
 }

@@ -56,11 +56,6 @@ void emit_check(Emitter *e, LLVMValueRef holds) {
     LLVMBuildStore(e->builder, ll_select(e, stays, earlier, ll_i32(e, ++e->num_checks)), e->fault);
 }
 
-LLVMValueRef emit_faulted(Emitter *e) {
-    LLVMValueRef own = ll_resize(e, own_fault(e), 64);
-    return ll_compare_int(e, LLVMIntNE, ll_binary(e, LLVMOr, own, reported_fault(e)), 0);
-}
-
 /* An earlier report stays, since it may be the cause of this fault. */
 static void report_fault(Emitter *e) {
     LLVMValueRef own = ll_resize(e, own_fault(e), 64);
@@ -71,6 +66,11 @@ static void report_fault(Emitter *e) {
     LLVMSetVolatile(LLVMBuildStore(e->builder, site, fault_word(e)), true);
     guard_end(e, is_first, NULL, 0);
     guard_end(e, failed, NULL, 0);
+}
+
+LLVMValueRef emit_faulted(Emitter *e) {
+    report_fault(e);
+    return ll_compare_int(e, LLVMIntNE, reported_fault(e), 0);
 }
 
 void emit_return(Emitter *e) {

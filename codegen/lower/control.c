@@ -3,9 +3,6 @@
 
 #include <assert.h>
 
-/* A `while` that a fault has made endless looks for one this often. The look crosses the bus. */
-enum { FAULT_POLL_STEPS = 4096 };
-
 void enter_loop(Lowering *l, Op *loop, TileList *state) {
     ValueList carries = tiles_flatten(l, NULL, state);
     VEC_FOR(carry, &carries)
@@ -112,18 +109,6 @@ static void lower_if(Lowering *l, const Op *op) {
         tile_bind(l, op_result(op, i), results.items[i]);
 }
 
-/* Counts a `while`'s steps in the last of its state, and returns whether no fault has been seen. */
-static Value *poll_faults(Lowering *l, TileList *state, Tile steps) {
-    Value *count = build_binary_int(&l->b, OP_ADD, steps.slots[0], 1);
-    VEC_PUSH(l->arena, state, tile_scalar(l, count));
-    Value *phase = build_binary_int(&l->b, OP_AND, count, FAULT_POLL_STEPS - 1);
-    enter_branch(l, build_binary_int(&l->b, OP_EQ, phase, 0));
-    Tile faulted = tile_scalar(l, build_value(&l->b, OP_FAULTED, TYPE_BOOL, NULL, 0));
-    TileList seen = {(Tile[]){is_replicated(l) ? team_or(l, faulted) : faulted}, 1, 1};
-    leave_branch(l, &seen, &(TileList){(Tile[]){tile_scalar(l, const_bool(l->b.fn, false))}, 1, 1});
-    return build_unary(&l->b, OP_NOT, seen.items[0].slots[0]);
-}
-
 /* The scheduler has seen to it that nothing which ends the loop varies from slot to slot. */
 static void lower_serial_loop(Lowering *l, const Op *op) {
     const Region *body = loop_body(op);
@@ -133,8 +118,8 @@ static void lower_serial_loop(Lowering *l, const Op *op) {
     for (int i = 0; i < count; i++)
         firsts[i] = operand_tile(l, op, op->operands.count - count + i);
     TileList state = shaped_like(l, firsts, carries, count);
-    bool polls = op->kind == OP_WHILE && l->polls_faults;
-    if (polls)
+    bool counts_steps = op->kind == OP_WHILE && loop_polls_faults(l, op);
+    if (counts_steps)
         VEC_PUSH(l->arena, &state, tile_scalar(l, const_i32(l->b.fn, 0)));
 
     if (op->kind == OP_SCAN) {
@@ -150,9 +135,12 @@ static void lower_serial_loop(Lowering *l, const Op *op) {
     TileList yielded = lower_region(l, body);
     TileList next = shaped_like(l, yielded.items + 1, carries, count);
     assert(tile_size(l, yielded.items[0].axes) == 1);
-    Value *go_on = yielded.items[0].slots[0];
-    if (polls)
-        go_on = build_binary(&l->b, OP_AND, go_on, poll_faults(l, &next, state.items[count]));
+    Value *step = counts_steps          ? state.items[count].slots[0]
+                  : op->kind == OP_SCAN ? loop_index(l->b.region->owner)
+                                        : NULL;
+    if (counts_steps)
+        VEC_PUSH(l->arena, &next, tile_scalar(l, build_binary_int(&l->b, OP_ADD, step, 1)));
+    Value *go_on = build_binary(&l->b, OP_AND, yielded.items[0].slots[0], poll_faults(l, op, step));
     leave_loop(l, go_on, &next);
     for (int i = 0; i < count; i++)
         tile_bind(l, op_result(op, i), next.items[i]);

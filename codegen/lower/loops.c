@@ -121,6 +121,10 @@ static Value *enter_scan(Lowering *l, Value *lo, Value *hi, TileList *state) {
     return loop_index(scan);
 }
 
+static void leave_scan(Lowering *l, const Range *range, TileList *state) {
+    leave_loop(l, poll_faults(l, range->loop, loop_index(l->b.region->owner)), state);
+}
+
 /* With one slot, each thread simply stops after its own last index. */
 static void lower_strided(Lowering *l, const Range *range, TileList *state) {
     Value *base;
@@ -134,7 +138,7 @@ static void lower_strided(Lowering *l, const Range *range, TileList *state) {
         base = tile_base(l, range, enter_scan(l, const_i64(l->b.fn, 0), count, state));
     }
     lower_tile(l, range, base, TILE_FULL);
-    leave_loop(l, const_bool(l->b.fn, true), state);
+    leave_scan(l, range, state);
 }
 
 /* The full tiles run with no masks. One more takes what they leave, if anything. */
@@ -144,7 +148,7 @@ static void lower_full_then_rest(Lowering *l, const Range *range, TileList *stat
     Value *count = build_binary_int(b, OP_DIV, length, layout_tile(range->layout));
     if (!value_is_int(count, 0)) {
         lower_tile(l, range, tile_base(l, range, enter_scan(l, const_i64(b->fn, 0), count, state)), TILE_FULL);
-        leave_loop(l, const_bool(b->fn, true), state);
+        leave_scan(l, range, state);
     }
     Value *base = tile_base(l, range, count);
     if (op_has_attr(range->loop, ATTR_IN_ORDER) && range->layout.spread == 1) {

@@ -119,6 +119,12 @@ void leave_loop(Lowering *l, Value *go_on, TileList *state);
 void enter_branch(Lowering *l, Value *condition);
 void leave_branch(Lowering *l, TileList *state, const TileList *otherwise);
 
+// ---- faults.c
+
+bool loop_polls_faults(const Lowering *l, const Op *loop);
+/* Whether such a loop may go on after the step with this number. Any other loop always may. */
+Value *poll_faults(Lowering *l, const Op *loop, Value *step);
+
 // ---- loops.c
 
 /* Runs the body of a grid, each or reduce over this thread's indices. `state` is carried through. */

@@ -244,7 +244,7 @@ void lower_prefix_scan(Lowering *l, const Op *scan) {
         Op *loop = build_loop(b, OP_SCAN, const_i64(b->fn, 0), tiles, NULL);
         enter_loop(l, loop, &state);
         scan_tile(l, scan, loop_index(loop), &state);
-        leave_loop(l, const_bool(b->fn, true), &state);
+        leave_loop(l, poll_faults(l, scan, loop_index(loop)), &state);
     }
     for (int i = 0; i < state.count; i++)
         tile_bind(l, op_result(scan, i), state.items[i]);

@@ -42,6 +42,12 @@ static void refuse(Body *b, const Op *op) {
         body_name(b, *result);
 }
 
+/* An earlier report stays, since it may be the cause of this fault. */
+static void write_report(Body *b) {
+    body_line(b, "if (fault && !atomic_exchange_explicit(&report->claimed, 1u, memory_order_relaxed))");
+    body_line(b, "    report->site = slots[%d] + fault - 1;", SLOT_SITES);
+}
+
 static void thread_statement(Body *b, const Op *op) {
     switch (op->kind) {
     case OP_SCRATCH: metal_scratch(b, op); break;
@@ -56,7 +62,8 @@ static void thread_statement(Body *b, const Op *op) {
     case OP_BARRIER: metal_barrier(b, op); break;
     case OP_CHECK: write_check(b, op); break;
     case OP_FAULTED:
-        body_line(b, "const bool %s = fault || atomic_load_explicit(&report->claimed, memory_order_relaxed);",
+        write_report(b);
+        body_line(b, "const bool %s = atomic_load_explicit(&report->claimed, memory_order_relaxed);",
                   body_name(b, op_result(op, 0)));
         break;
     default: refuse(b, op);
@@ -97,12 +104,9 @@ static void write_entry(Body *b, const Launch *launch) {
         body_line(b, "uint fault = 0;");
 }
 
-/* An earlier report stays, since it may be the cause of this fault. */
 static void write_exit(Body *b, const Launch *launch) {
-    if (launch->checks.count) {
-        body_line(b, "if (fault && !atomic_exchange_explicit(&report->claimed, 1u, memory_order_relaxed))");
-        body_line(b, "    report->site = slots[%d] + fault - 1;", SLOT_SITES);
-    }
+    if (launch->checks.count)
+        write_report(b);
     text_puts(&b->out, "}\n");
 }
 

@@ -6,6 +6,8 @@
  *     store %y[%j] = %next
  *
  * Such a scan means what it did, but takes a layout like a parallel loop. Not exact: floats are regrouped. */
+#include "codegen/schedule/parallel_scans.h"
+
 #include "codegen/schedule/passes.h"
 #include "codegen/schedule/recurrence.h"
 #include "codegen/schedule/survey.h"
@@ -73,7 +75,7 @@ static bool takes_own_course(const Op *scan, const Op *op) {
     return op->kind == OP_WHILE || op_has(op, DECLARES_ARRAY);
 }
 
-static const char *find_obstacle(const Op *scan, Arena *arena) {
+const char *scan_obstacle(const Op *scan, Arena *arena) {
     const char *obstacle = recurrence_of(scan, arena).obstacle;
     if (obstacle)
         return obstacle;
@@ -98,7 +100,7 @@ static bool mark_scan(Builder *b, Op *op) {
     if (extent >= 0 && extent <= SMALL_LOOP)
         return false;
     Arena arena = {0};
-    const char *obstacle = find_obstacle(op, &arena);
+    const char *obstacle = scan_obstacle(op, &arena);
     if (obstacle) {
         function_remark(b->fn, op->span, "the scan over '%s' runs a step at a time: %s", loop_name(op), obstacle);
     } else {

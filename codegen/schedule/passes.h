@@ -9,6 +9,7 @@ bool pass_split_reductions(Function *fn, const Target *target);
 /* In transfers/. */
 bool pass_stage_loads(Function *fn, const Target *target);
 bool pass_tabulate_loads(Function *fn, const Target *target);
+bool pass_unroll_scans(Function *fn, const Target *target);
 bool pass_expand_dma(Function *fn, const Target *target);
 bool pass_parallel_scans(Function *fn, const Target *target);
 bool pass_gather_atomics(Function *fn, const Target *target);

@@ -55,7 +55,7 @@ typedef struct {
     int num_mbarriers;           //
     Mbarrier *mbarriers;         //
     int *first_mbarrier;         // By an array's id: 1 + the index of its first, or 0.
-    bool stirred;                // An mbarrier has changed, so a thread that waits may be able to go on.
+    bool stirred;                // An mbarrier has changed or a thread has paused, so one may be able to go on.
     Teams *teams;                // By block, or NULL.
     bool *checked_accumulators;  // By value id: see wgmma.c.
 } Cluster;

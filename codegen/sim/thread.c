@@ -114,7 +114,11 @@ void thread_run(Cluster *c, Thread *thread) {
         step = program_execute(step, thread->slots, LOOPS_GO_ON);
         if (step->code == STEP_END || !perform_alone(c, thread, step))
             break;
-        step++;
+        // The fault that it looks for may be that of a thread which has not yet had a turn.
+        if ((step++)->kind == OP_FAULTED && !c->run->faulted) {
+            c->stirred = true;
+            break;
+        }
     }
     thread->step = step;
 }

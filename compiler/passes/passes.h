@@ -18,6 +18,5 @@ bool pass_reduce_scans(Function *fn);
 bool pass_fuse_passes(Function *fn);
 bool pass_shape_products(Function *fn);
 bool pass_place_checks(Function *fn);
-bool pass_unroll_scans(Function *fn);
 /* Not in passes.def: `--unchecked` runs it after them. */
 bool pass_drop_checks(Function *fn);

@@ -146,6 +146,20 @@ static Value *check_before(Move *m, Builder *b, Parts conditions, const Parts *e
     return build_parts(b, &conditions, OP_AND);
 }
 
+static bool value_is_on_host(const Value *value) {
+    return value_is_const(value) || op_is_on_host(value_region(value)->first);
+}
+
+/* Whether it is the host's value, or one op away from those, as the test for an empty inner loop is. */
+static bool rests_on_host(const Value *value) {
+    if (!value->op || !op_has(value->op, ELEMENTWISE))
+        return value_is_on_host(value);
+    VEC_FOR(use, &value->op->operands)
+        if (!value_is_on_host((*use)->value))
+            return false;
+    return true;
+}
+
 static bool move_check(Move *m, Op *check) {
     Parts excuses;
     Value *subject = find_subject(m, check, &excuses);
@@ -154,9 +168,16 @@ static bool move_check(Move *m, Op *check) {
     Builder b = builder_before(m->loop);
     b.span = check->span;
     Value *holds = check_before(m, &b, build_conditions(m, &b, subject), &excuses, op_text(check));
-    bool empties = m->empties && excuses.count == 0;
-    if (empties)
-        m->sound = build_binary(&b, OP_AND, m->sound, holds);
+    // An excuse of the point's own would make the range differ among points that now share it.
+    bool empties = m->empties;
+    for (int i = 0; i < excuses.count; i++)
+        empties &= rests_on_host(excuses.items[i]);
+    if (empties) {
+        Value *excused = const_bool(b.fn, false);
+        for (int i = 0; i < excuses.count; i++)
+            excused = build_binary(&b, OP_OR, excused, build_at_step(&m->variation, excuses.items[i], NULL));
+        m->sound = build_binary(&b, OP_AND, m->sound, build_binary(&b, OP_OR, holds, excused));
+    }
     if (empties || op_is_on_host(m->loop))
         holds = const_bool(b.fn, true);
     replace_in_predicates(m->prover, loop_body(m->loop), subject, &excuses, holds);

@@ -11,12 +11,13 @@
  * of arrays that the grid does not write. */
 #include "codegen/schedule/passes.h"
 
+#include "codegen/schedule/parallel_scans.h"
 #include "codegen/schedule/split/partials.h"
 #include "codegen/schedule/survey.h"
 #include "codegen/schedule/transfers/transfers.h"
 #include "compiler/ir/affine.h"
 #include "compiler/ir/memory.h"
-#include "compiler/passes/regions.h"
+#include "compiler/passes/nest.h"
 #include "support/numbers.h"
 
 enum { TILE_BYTES = 4 << 10, MAX_RING_BYTES = 64 << 10 };
@@ -34,6 +35,7 @@ typedef struct {
     Arena arena;
     VEC(Footprint) loads;
     int64_t ahead, tile;
+    bool is_parallel;
 } Staging;
 
 static bool always_runs(const Op *op, const Op *loop) {
@@ -87,9 +89,9 @@ static bool trace(const Staging *s, Op *load, Footprint *f) {
     for (int axis = 0; axis < rank; axis++)
         if (!trace_axis(f, axis, s->loop))
             return false;
-    // A block takes the point, and a scan's own steps would give work to only one of its threads.
+    // A block takes the point, and steps that must run in order would give work to only one of its threads.
     const Op *last = f->follows[rank - 1];
-    return last && follows(f, s->loop) && (last != s->loop || s->loop->kind == OP_REDUCE);
+    return last && follows(f, s->loop) && (last != s->loop || s->is_parallel);
 }
 
 static const Op *accumulator(const Op *reduce, int i) { return op_operand(loop_body(reduce)->last, i)->op; }
@@ -105,6 +107,7 @@ static const char *plan_ring(Staging *s) {
     for (int i = 0; loop->kind == OP_REDUCE && i < loop->results.count; i++)
         if (accumulator(loop, i)->kind != OP_ACCUMULATE)
             return "it merges by a function of its own";
+    s->is_parallel = loop->kind == OP_REDUCE || !scan_obstacle(loop, &s->arena);
     Dependence deps = dependence_analyse(s->grid, &s->arena);
     int64_t step_bytes = 0;
     FOR_NESTED_OPS(op, loop_body(loop)) {
@@ -117,7 +120,8 @@ static const char *plan_ring(Staging *s) {
     if (!step_bytes)
         return "none of its loads is sure to read rows of a fixed size that are the point's own";
     s->ahead = clamp_i64(op_attr(loop, ATTR_STAGES, 1), 1, MAX_SEMAPHORE_SLOTS - 1);
-    int64_t usual = (int64_t)1 << log2_i64(max_i64(TILE_BYTES / step_bytes, 1));
+    int64_t bytes = min_i64(TILE_BYTES, MAX_RING_BYTES / (s->ahead + 1));
+    int64_t usual = (int64_t)1 << log2_i64(max_i64(bytes / step_bytes, 1));
     s->tile = op_attr(loop, ATTR_TILE, usual);
     return s->tile > MAX_RING_BYTES / (s->ahead + 1) / step_bytes ? "the ring would take too much shared memory" : NULL;
 }
@@ -235,6 +239,25 @@ static void build_ring(Builder *outside, const Staging *s) {
     nest_in_tiles(&b, loop, tiles, now);
 }
 
+/* Then the word may be meant for the rings of tensor cores. */
+static bool holds_narrow_product(const Op *loop) {
+    FOR_NESTED_OPS(op, loop_body(loop))
+        if (op_is_narrow_product(op))
+            return true;
+    return false;
+}
+
+static void warn_of_word(const Staging *s, const char *obstacle) {
+    int64_t word = op_attr(s->loop, ATTR_STAGES, 1);
+    Diagnostics *diags = op_function(s->loop)->module->diags;
+    if (obstacle && !holds_narrow_product(s->loop))
+        diag_warning(diags, s->loop->span, "'stages %lld' on '%s' cannot be honoured: %s", (long long)word,
+                     loop_name(s->loop), obstacle);
+    else if (!obstacle && word > s->ahead)
+        diag_warning(diags, s->loop->span, "'stages %lld' on '%s' cannot be honoured: a ring holds too few; using %lld",
+                     (long long)word, loop_name(s->loop), (long long)s->ahead);
+}
+
 static bool stage_loop(Builder *b, Op *op) {
     if ((op->kind != OP_SCAN && op->kind != OP_REDUCE) || !op_has_attr(op, ATTR_STAGES) || !op_enclosing(op, OP_GRID))
         return false;
@@ -242,6 +265,7 @@ static bool stage_loop(Builder *b, Op *op) {
     while (op_enclosing(s.grid, OP_GRID))
         s.grid = op_enclosing(s.grid, OP_GRID);
     const char *obstacle = plan_ring(&s);
+    warn_of_word(&s, obstacle);
     if (obstacle) {
         function_remark(b->fn, op->span, "the loop over '%s' gets no ring: %s", loop_name(op), obstacle);
     } else {

@@ -6,12 +6,13 @@
  *   }
  *
  * The steps keep their order, so every result keeps its bits. After a step that may `break`, the next stands in a
- * branch. */
+ * branch. An associative scan that would stay a loop is left to a GPU's layouts, which write out a tile of steps. */
+#include "codegen/schedule/parallel_scans.h"
+#include "codegen/schedule/passes.h"
 #include "compiler/ir/affine.h"
 #include "compiler/ir/clone.h"
 #include "compiler/ir/memory.h"
 #include "compiler/passes/nest.h"
-#include "compiler/passes/passes.h"
 #include "compiler/passes/regions.h"
 #include "support/numbers.h"
 
@@ -108,7 +109,14 @@ static int64_t choose_factor(Arena *arena, Op *scan, int64_t steps) {
     return most;
 }
 
-static bool unroll_scan(Builder *b, Op *scan, void *arena) {
+typedef struct {
+    Arena arena;
+    const Target *target;
+} Unroller;
+
+static bool unroll_scan(Builder *b, Op *scan, void *context) {
+    Unroller *u = context;
+    Arena *arena = &u->arena;
     if (scan->kind != OP_SCAN || !op_has_attr(scan, ATTR_UNROLL))
         return false;
     int64_t steps = constant_steps(scan), factor = choose_factor(arena, scan, steps);
@@ -123,6 +131,9 @@ static bool unroll_scan(Builder *b, Op *scan, void *arena) {
         VEC_FOR(result, &scan->results)
             value_forward(*result, state.items[1 + (*result)->index]);
         op_erase(scan);
+    } else if (u->target->lanes > 1 && !op_is_on_host(scan) && !scan_obstacle(scan, arena)) {
+        function_remark(b->fn, scan->span, "'%s' is unrolled a tile at a time, since it is associative",
+                        loop_name(scan));
     } else if (factor > 1) {
         function_remark(b->fn, scan->span, "'%s' is unrolled by %lld", loop_name(scan), (long long)factor);
         unroll_by(arena, scan, factor, state);
@@ -130,11 +141,11 @@ static bool unroll_scan(Builder *b, Op *scan, void *arena) {
     return true;
 }
 
-bool pass_unroll_scans(Function *fn) {
+bool pass_unroll_scans(Function *fn, const Target *target) {
     if (fn->stage != STAGE_LOOP)
         return false;
-    Arena arena = {0};
-    bool changed = rewrite_region(fn->body, unroll_scan, &arena);
-    arena_release(&arena);
+    Unroller u = {.target = target};
+    bool changed = rewrite_region(fn->body, unroll_scan, &u);
+    arena_release(&u.arena);
     return changed;
 }
