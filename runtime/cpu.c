@@ -1,6 +1,7 @@
 /* The CPU device. A launch is complete when it returns, so there is never anything to wait for. */
 #include "runtime/pool.h"
 
+#include <fenv.h>
 #include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -145,9 +146,14 @@ static void cpu_release_workspace(kiln_stream *stream, void *memory) {
 }
 
 static kiln_status cpu_launch(kiln_stream *stream, kiln_kernel *kernel, int64_t blocks, const Parameters *parameters) {
-    if (kiln_pool_run(kernel, parameters->slots, blocks, (int)stream->processors))
-        return KILN_OK;
-    return kiln_fail(stream, KILN_OUT_OF_MEMORY, "cannot start a thread to run the kernel");
+    // The caller may round another way, or flush subnormals. Workers inherit this setting as they start, so a result
+    // does not depend on the thread that computes it.
+    fenv_t callers;
+    fegetenv(&callers);
+    fesetenv(FE_DFL_ENV);
+    bool ran = kiln_pool_run(kernel, parameters->slots, blocks, (int)stream->processors);
+    fesetenv(&callers);
+    return ran ? KILN_OK : kiln_fail(stream, KILN_OUT_OF_MEMORY, "cannot start a thread to run the kernel");
 }
 
 static kiln_status cpu_resources(kiln_stream *stream, kiln_kernel *kernel, int *registers, int *local_bytes) {

@@ -37,7 +37,10 @@ static kiln_status primary_context(kiln_stream *stream, int index, void **handle
     status = kiln_cuda_check(stream, kiln_cuda.device_get(&device, index), "find the GPU");
     if (!status)
         status = kiln_cuda_describe_gpu(stream, device, &gpu);
-    return status ? status : kiln_cuda_check(stream, kiln_cuda.retain_primary_context(handle, device), "use the GPU");
+    if (!status)
+        status = kiln_cuda_check(stream, kiln_cuda.retain_primary_context(handle, device), "use the GPU");
+    // A GPU whose compute mode shuts this process out gives an error of no special kind.
+    return status == KILN_DEVICE_ERROR ? KILN_UNAVAILABLE : status;
 }
 
 static kiln_status acquire(kiln_stream *stream, CudaStream *cuda, void *context_handle) {
@@ -114,7 +117,7 @@ static void cuda_close(kiln_stream *stream) {
     CudaStream *cuda = state_of(stream);
     void *previous = enter(stream);
     // Waiting would spoil a capture, and the graph keeps the fault word.
-    int capturing = 0;
+    int capturing = 0, mode = kiln_cuda_relax_mode();
     if (kiln_cuda.is_capturing(stream->handle, &capturing) == 0 && !capturing) {
         kiln_cuda.wait_for_stream(stream->handle);
         kiln_cuda_return_fault_word(cuda->context, stream->fault_word);
@@ -125,6 +128,7 @@ static void cuda_close(kiln_stream *stream) {
         kiln_cuda.destroy_event(cuda->timer_end);
     if (!cuda->borrowed)
         kiln_cuda.destroy_stream(stream->handle);
+    kiln_cuda_restore_mode(mode);
     kiln_cuda_leave(previous);
     free(cuda);
 }
@@ -180,14 +184,18 @@ static kiln_status cuda_allocate_workspace(kiln_stream *stream, size_t bytes, vo
                          stream->name);
     uint64_t address = 0;
     void *previous = enter(stream);
+    int mode = kiln_cuda_relax_mode();
     int result = kiln_cuda.allocate_in_order(&address, bytes, pool, stream->handle);
+    kiln_cuda_restore_mode(mode);
     kiln_cuda_leave(previous);
     return allocated(stream, result, address, bytes, memory);
 }
 
 static void cuda_release_workspace(kiln_stream *stream, void *memory) {
     void *previous = enter(stream);
+    int mode = kiln_cuda_relax_mode();
     kiln_cuda.release_in_order((uintptr_t)memory, stream->handle);
+    kiln_cuda_restore_mode(mode);
     kiln_cuda_leave(previous);
 }
 

@@ -17,14 +17,12 @@ static Context *contexts;
 
 /* Takes a lock, and lets this thread allocate and load while a graph is being captured. Returns what `end` needs. */
 static int begin_setup(pthread_mutex_t *lock) {
-    int mode = CU_STREAM_CAPTURE_MODE_RELAXED;
     pthread_mutex_lock(lock);
-    kiln_cuda.exchange_capture_mode(&mode);
-    return mode;
+    return kiln_cuda_relax_mode();
 }
 
 static void end_setup(pthread_mutex_t *lock, int mode) {
-    kiln_cuda.exchange_capture_mode(&mode);
+    kiln_cuda_restore_mode(mode);
     pthread_mutex_unlock(lock);
 }
 
@@ -56,16 +54,18 @@ kiln_status kiln_cuda_describe_gpu(kiln_stream *stream, int device, Gpu *gpu) {
 }
 
 /* The device's default pool gives its memory back at every synchronisation, and its settings are the program's. */
-static void *create_pool(int device) {
+static kiln_status create_pool(kiln_stream *stream, int device, void **pool) {
     CudaPoolProperties properties = {.allocation_type = CU_MEM_ALLOCATION_TYPE_PINNED,
                                      .location_type = CU_MEM_LOCATION_TYPE_DEVICE,
                                      .device = device};
-    void *pool;
     uint64_t keep_everything = UINT64_MAX;
-    if (kiln_cuda.create_pool(&pool, &properties))
-        return NULL;
-    kiln_cuda.set_pool_attribute(pool, CU_MEMPOOL_ATTR_RELEASE_THRESHOLD, &keep_everything);
-    return pool;
+    int result = kiln_cuda.create_pool(pool, &properties);
+    if (result)
+        *pool = NULL;
+    else
+        kiln_cuda.set_pool_attribute(*pool, CU_MEMPOOL_ATTR_RELEASE_THRESHOLD, &keep_everything);
+    // Any other failure means that the device has no pools.
+    return result == CUDA_ERROR_OUT_OF_MEMORY ? kiln_cuda_check(stream, result, "create a memory pool") : KILN_OK;
 }
 
 static kiln_status add_context(kiln_stream *stream, void *handle, unsigned long long id, Context **context) {
@@ -76,12 +76,17 @@ static kiln_status add_context(kiln_stream *stream, void *handle, unsigned long 
         status = kiln_cuda_describe_gpu(stream, device, &gpu);
     if (status)
         return status;
-    *context = malloc(sizeof **context);
-    if (!*context)
+    Context *added = malloc(sizeof *added);
+    if (!added)
         return out_of_host_memory(stream);
-    **context = (Context){.handle = handle, .id = id, .gpu = gpu, .pool = create_pool(device), .next = contexts};
-    pthread_mutex_init(&(*context)->lock, NULL);
-    contexts = *context;
+    *added = (Context){.handle = handle, .id = id, .gpu = gpu, .next = contexts};
+    status = create_pool(stream, device, &added->pool);
+    if (status) {
+        free(added);
+        return status;
+    }
+    pthread_mutex_init(&added->lock, NULL);
+    *context = contexts = added;
     return KILN_OK;
 }
 

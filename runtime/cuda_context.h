@@ -46,6 +46,16 @@ static inline void kiln_cuda_leave(void *previous) {
         kiln_cuda.set_context(previous);
 }
 
+/* While any thread captures a graph in the default mode, allocating, loading and waiting fail in every thread, and
+ * spoil the capture. This exempts the calling thread, and returns the mode to pass to kiln_cuda_restore_mode. */
+static inline int kiln_cuda_relax_mode(void) {
+    int mode = CU_STREAM_CAPTURE_MODE_RELAXED;
+    kiln_cuda.exchange_capture_mode(&mode);
+    return mode;
+}
+
+static inline void kiln_cuda_restore_mode(int mode) { kiln_cuda.exchange_capture_mode(&mode); }
+
 /* Fails for a GPU that none of Kiln's code runs on. */
 kiln_status kiln_cuda_describe_gpu(kiln_stream *stream, int device, Gpu *gpu);
 

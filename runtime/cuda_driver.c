@@ -53,9 +53,23 @@ kiln_status kiln_cuda_load_driver(kiln_stream *stream) {
     return problem[0] ? kiln_fail(stream, KILN_UNAVAILABLE, "%s", problem) : KILN_OK;
 }
 
+static kiln_status status_of(int result) {
+    switch (result) {
+    case CUDA_ERROR_OUT_OF_MEMORY: return KILN_OUT_OF_MEMORY;
+    case CUDA_ERROR_NOT_INITIALIZED:
+    case CUDA_ERROR_NO_BINARY_FOR_GPU:
+    case CUDA_ERROR_JIT_COMPILER_NOT_FOUND:
+    case CUDA_ERROR_JIT_COMPILATION_DISABLED: return KILN_UNAVAILABLE;
+    default: return KILN_DEVICE_ERROR;
+    }
+}
+
 kiln_status kiln_cuda_check(kiln_stream *stream, int result, const char *action) {
     if (result == 0)
         return KILN_OK;
-    return kiln_fail(stream, result == CUDA_ERROR_OUT_OF_MEMORY ? KILN_OUT_OF_MEMORY : KILN_DEVICE_ERROR,
-                     "cannot %s: %s (CUDA error %d)", action, describe(result), result);
+    // The driver has been started, so only a fork can have undone that.
+    const char *hint =
+        result == CUDA_ERROR_NOT_INITIALIZED ? "; a process that is forked after using CUDA cannot use it" : "";
+    return kiln_fail(stream, status_of(result), "cannot %s: %s (CUDA error %d)%s", action, describe(result), result,
+                     hint);
 }

@@ -41,7 +41,8 @@ int kiln_gpu_count(void);
 void kiln_close(kiln_stream *stream);
 /* Waits for the stream's work, and reports one of the faults since the last synchronisation. */
 kiln_status kiln_sync(kiln_stream *stream);
-/* The stream's latest failure, or "". With NULL: this thread's latest failure that had no stream, as in kiln_open. */
+/* The stream's latest failure, or "". The text lasts until this thread asks again, or the stream closes.
+ * With NULL: this thread's latest failure that had no stream, as in kiln_open. */
 const char *kiln_error(const kiln_stream *stream);
 
 kiln_device kiln_stream_device(const kiln_stream *stream);
@@ -51,7 +52,8 @@ int64_t kiln_processors(const kiln_stream *stream);
 /* The CUstream of a CUDA stream, else NULL. */
 void *kiln_cuda_stream(const kiln_stream *stream);
 
-/* Times the work queued between the two calls, by the device's clock. Stopping is a synchronisation. */
+/* Times the work queued between the two calls, by the device's clock. Stopping is a synchronisation.
+ * A stream has one timer, for one thread at a time. */
 kiln_status kiln_timer_start(kiln_stream *stream);
 kiln_status kiln_timer_stop(kiln_stream *stream, double *seconds);
 

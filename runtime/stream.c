@@ -4,6 +4,7 @@
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 static _Thread_local char thread_message[MESSAGE_BYTES];
 
@@ -24,7 +25,28 @@ kiln_status kiln_refuse_null_stream(void) {
     return thread_message[0] ? KILN_REFUSED : kiln_fail(NULL, KILN_REFUSED, "the stream is null");
 }
 
-const char *kiln_error(const kiln_stream *stream) { return stream ? stream->message : thread_message; }
+static MessageCopy *own_copy(kiln_stream *stream) {
+    MessageCopy *copy = stream->copies;
+    while (copy && !pthread_equal(copy->reader, pthread_self()))
+        copy = copy->next;
+    if (!copy && (copy = malloc(sizeof *copy))) {
+        copy->reader = pthread_self();
+        copy->next = stream->copies;
+        stream->copies = copy;
+    }
+    return copy;
+}
+
+const char *kiln_error(const kiln_stream *stream) {
+    if (!stream)
+        return thread_message;
+    kiln_stream *locked = (kiln_stream *)stream;
+    pthread_mutex_lock(&locked->message_lock);
+    MessageCopy *copy = own_copy(locked);
+    const char *message = memcpy(copy ? copy->message : thread_message, stream->message, strlen(stream->message) + 1);
+    pthread_mutex_unlock(&locked->message_lock);
+    return message;
+}
 
 static kiln_status create_stream(kiln_stream **stream) {
     if (!stream)
@@ -37,6 +59,11 @@ static kiln_status create_stream(kiln_stream **stream) {
 }
 
 static void destroy_stream(kiln_stream *stream) {
+    while (stream->copies) {
+        MessageCopy *copy = stream->copies;
+        stream->copies = copy->next;
+        free(copy);
+    }
     pthread_mutex_destroy(&stream->message_lock);
     free(stream);
 }

@@ -46,9 +46,16 @@ kiln_status kiln_cuda_wait_for_context(kiln_stream *stream);
 /* Reports and forgets one of the faults so far, without waiting for more. */
 kiln_status kiln_take_fault(kiln_stream *stream);
 
-/* Messages are cut to this, which holds the longest path and a sentence. A buffer that never moves lets one thread
- * read a message while another fails, and lets a failed allocation be reported. */
+/* Messages are cut to this, which holds the longest path and a sentence. A fixed buffer lets a failed allocation be
+ * reported. */
 enum { MESSAGE_BYTES = 5120 };
+
+/* A thread's own copy of a stream's message, which it can read while another thread fails. */
+typedef struct MessageCopy {
+    pthread_t reader;
+    struct MessageCopy *next;
+    char message[MESSAGE_BYTES];
+} MessageCopy;
 
 /* Each library from `kiln build --shared` has its own libkiln, and one may be handed another's stream. So a call
  * reaches a device's state only through `ops`, and new fields go at the end. */
@@ -68,6 +75,7 @@ struct kiln_stream {
     bool timing;
     pthread_mutex_t message_lock;
     char message[MESSAGE_BYTES];
+    MessageCopy *copies;
 };
 
 /* Sets the message of the stream, or with NULL of the thread, and returns `status`. */

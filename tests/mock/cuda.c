@@ -32,7 +32,10 @@ static _Atomic unsigned shared_limit = DEFAULT_SHARED_BYTES;
 #define IN_CONTEXT_OF(handle)                                                                                          \
     IN_CONTEXT();                                                                                                      \
     REFUSE_IF((handle) && (handle) != current, INVALID_HANDLE)
+#define UNSAFE_BESIDE_CAPTURE()                                                                                        \
+    REFUSE_IF(mock.capturing_elsewhere &&capture_mode != CU_STREAM_CAPTURE_MODE_RELAXED, CAPTURE_UNSUPPORTED)
 #define UNSAFE_IN_CAPTURE()                                                                                            \
+    UNSAFE_BESIDE_CAPTURE();                                                                                           \
     REFUSE_IF(mock.capturing &&capture_mode != CU_STREAM_CAPTURE_MODE_RELAXED, CAPTURE_UNSUPPORTED)
 
 static int device_of(const void *context) { return (int)((const char *)context - contexts); }
@@ -55,6 +58,7 @@ int cuGetErrorString(int result, const char **string) {
 }
 
 int cuDeviceGetCount(int *count) {
+    MAY_FAIL();
     *count = mock.num_devices;
     return 0;
 }
@@ -128,6 +132,7 @@ int cuStreamGetCtx(void *stream, void **context) {
 
 int cuStreamSynchronize(void *stream) {
     IN_CONTEXT_OF(stream);
+    UNSAFE_BESIDE_CAPTURE();
     mock.waits++;
     return mock.capturing ? CAPTURE_UNSUPPORTED : 0;
 }
@@ -232,11 +237,13 @@ int cuMemPoolSetAttribute(void *pool, int attribute, void *value) {
 
 int cuMemAllocFromPoolAsync(uint64_t *address, size_t bytes, void *pool, void *stream) {
     IN_CONTEXT_OF(stream);
+    UNSAFE_BESIDE_CAPTURE();
     return pool == current ? allocate(address, bytes) : INVALID_HANDLE;
 }
 
 int cuMemFreeAsync(uint64_t address, void *stream) {
     IN_CONTEXT_OF(stream);
+    UNSAFE_BESIDE_CAPTURE();
     return cuMemFree_v2(address);
 }
 

@@ -19,8 +19,9 @@ typedef struct {
     int version, num_devices, major, minor;
     const char *failing; // The name of a function that returns `failure`.
     int failure;
-    bool capturing; // Waiting is then an error, and so is allocating unless the thread's mode is relaxed.
-    int fault;      // From 1: the check that each launch fails.
+    bool capturing;           // Waiting is then an error, and so is allocating unless the thread's mode is relaxed.
+    bool capturing_elsewhere; // On another stream. Both are then errors unless the mode is relaxed.
+    int fault;                // From 1: the check that each launch fails.
 
     _Atomic int loads, waits, streams, events, allocations, launches;
     MockLaunch launched[4];

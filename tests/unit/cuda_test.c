@@ -37,22 +37,22 @@ static void *current_context(void) {
 }
 
 static const struct {
-    int version, num_devices, major, init_result;
-    const char *message;
+    int version, num_devices, major, failure;
+    const char *failing, *message;
 } unusable[] = {
-    {11080, 1, 9, 0, "driver is too old: it supports CUDA 11.8"},
-    {13000, 0, 9, 0, "found no GPU"},
-    {13000, 1, 7, 0, "(Mock 0) is too old: it has compute capability 7.0"},
-    {13000, 1, 9, 803, "cannot start the CUDA driver: mock failure (CUDA error 803)"},
+    {11080, 1, 9, 0, NULL, "driver is too old: it supports CUDA 11.8"},
+    {13000, 0, 9, 0, NULL, "found no GPU"},
+    {13000, 1, 7, 0, NULL, "(Mock 0) is too old: it has compute capability 7.0"},
+    {13000, 1, 9, 803, "cuInit", "cannot start the CUDA driver: mock failure (CUDA error 803)"},
+    {13000, 1, 9, 999, "cuDevicePrimaryCtxRetain", "cannot use the GPU"},
+    {13000, 1, 9, 3, "cuDeviceGetCount", "forked"},
 };
 
 START_TEST(an_unusable_gpu_is_named_and_auto_takes_the_cpu) {
     mock->version = unusable[_i].version;
     mock->num_devices = unusable[_i].num_devices;
     mock->major = unusable[_i].major;
-    fail_in("cuInit", unusable[_i].init_result);
-    if (!mock->failure)
-        mock->failing = NULL;
+    fail_in(unusable[_i].failing, unusable[_i].failure);
     kiln_stream *stream;
     ASSERT_FAILS(NULL, kiln_open(KILN_CUDA, 0, &stream), KILN_UNAVAILABLE, unusable[_i].message);
     ck_assert_ptr_null(stream);
@@ -64,7 +64,8 @@ START_TEST(an_unusable_gpu_is_named_and_auto_takes_the_cpu) {
 }
 
 static const char *const opening_steps[] = {"cuDeviceGetAttribute", "cuDevicePrimaryCtxRetain", "cuCtxGetId",
-                                            "cuCtxGetDevice",       "cuMemHostAlloc",           "cuStreamCreate"};
+                                            "cuCtxGetDevice",       "cuMemHostAlloc",           "cuStreamCreate",
+                                            "cuMemPoolCreate"};
 
 START_TEST(a_failed_open_can_be_tried_again) {
     kiln_stream *stream;
@@ -143,6 +144,8 @@ START_TEST(a_failed_load_says_why_and_keeps_nothing) {
     kiln_stream *stream = open_stream(KILN_CUDA, 0);
     fail_in("cuModuleLoadDataEx", 222);
     ASSERT_FAILS(stream, launch(stream, 1), KILN_UNAVAILABLE, "too old for the PTX");
+    fail_in("cuModuleLoadDataEx", 221);
+    ASSERT_FAILS(stream, launch(stream, 1), KILN_UNAVAILABLE, "cannot load a kernel");
     fail_in("cuModuleLoadDataEx", 218);
     kernel.text = "";
     ASSERT_FAILS(stream, launch(stream, 1), KILN_DEVICE_ERROR, "no entry in line 1");
@@ -183,6 +186,17 @@ START_TEST(nothing_spoils_a_capture) {
     ck_assert_int_eq(mock->waits, 0);
     ck_assert_int_eq(mock->allocations, 0);
     ck_assert_uint_eq(mock->release_threshold, UINT64_MAX);
+}
+
+START_TEST(nothing_spoils_another_streams_capture) {
+    mock->capturing_elsewhere = true;
+    kiln_stream *stream = open_stream(KILN_CUDA, 0);
+    kiln_workspace workspace = {0};
+    ASSERT_OK(stream, kiln_reserve(stream, &workspace, "w", KILN_F32, 1, (int64_t[]){10}) || launch(stream, 1));
+    kiln_release(stream, &workspace);
+    kiln_close(stream);
+    ck_assert_int_eq(mock->waits, 1);
+    ck_assert_int_eq(mock->allocations, 0);
 }
 
 START_TEST(a_borrowed_stream_keeps_its_gpu_and_its_owner) {
@@ -264,6 +278,7 @@ Suite *test_suite(void) {
     tcase_add_test(tests, a_failed_load_says_why_and_keeps_nothing);
     tcase_add_test(tests, a_fault_belongs_to_its_stream_and_is_reported_once);
     tcase_add_test(tests, nothing_spoils_a_capture);
+    tcase_add_test(tests, nothing_spoils_another_streams_capture);
     tcase_add_test(tests, a_borrowed_stream_keeps_its_gpu_and_its_owner);
     tcase_add_test(tests, each_gpu_has_its_own_default_stream);
     tcase_add_test(tests, memory_and_timers);

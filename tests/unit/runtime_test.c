@@ -4,6 +4,7 @@
 #include "codegen/target/launch.h"
 #include "runtime/stream.h"
 
+#include <fenv.h>
 #include <math.h>
 #include <stdlib.h>
 #include <sys/wait.h>
@@ -30,6 +31,11 @@ static void count_with_large_frame(const uint64_t *slots, int64_t first, int64_t
 static void fail_second_check(const uint64_t *slots, int64_t first, int64_t end) {
     if (first <= 7 && 7 < end)
         *(uint64_t *)(uintptr_t)slots[SLOT_FAULT] = slots[SLOT_SITES] + 1;
+}
+
+static void count_if_rounding_to_nearest(const uint64_t *slots, int64_t first, int64_t end) {
+    if (fegetround() == FE_TONEAREST)
+        count_blocks(slots, first, end);
 }
 
 static kiln_kernel counter = {.run = count_blocks};
@@ -114,6 +120,15 @@ START_TEST(a_forked_child_has_workers_of_its_own) {
         _exit(!right);
     int status;
     ck_assert(waitpid(child, &status, 0) == child && status == 0 && right);
+}
+
+START_TEST(kernels_ignore_the_callers_rounding) {
+    kiln_stream *stream = open_with_threads("3");
+    kiln_kernel kernel = {.run = count_if_rounding_to_nearest, .scratch_bytes = _i ? FRAME_BYTES : 0};
+    fesetround(FE_UPWARD);
+    ck_assert(runs_each_block_once(stream, &kernel, BLOCKS));
+    ck_assert_int_eq(fegetround(), FE_UPWARD);
+    kiln_close(stream);
 }
 
 START_TEST(a_fault_waits_for_the_next_synchronisation) {
@@ -211,6 +226,7 @@ Suite *test_suite(void) {
     tcase_add_loop_test(tests, every_block_runs_once, 0, 3);
     tcase_add_loop_test(tests, threads_with_small_stacks_launch_together, 0, 2);
     tcase_add_test(tests, a_forked_child_has_workers_of_its_own);
+    tcase_add_loop_test(tests, kernels_ignore_the_callers_rounding, 0, 2);
     tcase_add_test(tests, a_fault_waits_for_the_next_synchronisation);
     tcase_add_test(tests, workspace_is_checked_and_kept);
     tcase_add_test(tests, the_allocator_can_be_replaced);
