@@ -5,6 +5,7 @@ option(KILN_TESTS "Build the tests, which need Check and NumPy" ${PROJECT_IS_TOP
 option(KILN_PYTHON "Build the Python package, where Python's headers are found" ${PROJECT_IS_TOP_LEVEL})
 option(KILN_WERROR "Treat the C compiler's warnings as errors" ${PROJECT_IS_TOP_LEVEL})
 option(KILN_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
+option(KILN_FUZZ "Link the libFuzzer targets, which need clang" OFF)
 
 if(NOT CMAKE_BUILD_TYPE AND PROJECT_IS_TOP_LEVEL)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
@@ -22,6 +23,9 @@ include_directories(${PROJECT_SOURCE_DIR} ${PROJECT_BINARY_DIR})
 if(KILN_SANITIZE)
   add_compile_options(-O1 -g1 -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer)
   add_link_options(-fsanitize=address,undefined)
+endif()
+if(KILN_FUZZ)
+  add_compile_options(-fsanitize=fuzzer-no-link)
 endif()
 
 # The compiler is one library, and each folder's CMakeLists.txt, where it has one, adds what that folder generates.

@@ -6,6 +6,16 @@
 #include <stdlib.h>
 #include <string.h>
 
+/* AddressSanitizer is told where each allocation ends, and a gap follows it. */
+#ifdef __SANITIZE_ADDRESS__
+#include <sanitizer/asan_interface.h>
+enum { GAP_BYTES = 16 };
+#else
+#define ASAN_POISON_MEMORY_REGION(address, bytes) (void)0
+#define ASAN_UNPOISON_MEMORY_REGION(address, bytes) (void)0
+enum { GAP_BYTES = 0 };
+#endif
+
 enum { FIRST_CHUNK_BYTES = 2 << 10, LARGEST_CHUNK_BYTES = 1 << 20 };
 
 struct ArenaChunk {
@@ -32,16 +42,18 @@ static void add_chunk(Arena *arena, size_t bytes) {
     chunk->older = arena->newest;
     chunk->capacity = capacity;
     arena->newest = chunk;
+    ASAN_POISON_MEMORY_REGION(chunk->bytes, capacity);
 }
 
 void *arena_alloc(Arena *arena, size_t bytes) {
     if (bytes > SIZE_MAX / 4)
         out_of_memory();
-    bytes = (bytes + alignof(max_align_t) - 1) & ~(alignof(max_align_t) - 1);
-    if (!arena->newest || arena->newest->capacity - arena->newest->used < bytes)
-        add_chunk(arena, bytes);
+    size_t room = (bytes + GAP_BYTES + alignof(max_align_t) - 1) & ~(alignof(max_align_t) - 1);
+    if (!arena->newest || arena->newest->capacity - arena->newest->used < room)
+        add_chunk(arena, room);
     void *memory = arena->newest->bytes + arena->newest->used;
-    arena->newest->used += bytes;
+    arena->newest->used += room;
+    ASAN_UNPOISON_MEMORY_REGION(memory, bytes);
     return memory;
 }
 

@@ -36,6 +36,8 @@ if(NOT APPLE)
   add_dependencies(stand_in_test kiln_stand_in)
 endif()
 
+add_subdirectory(fuzz)
+
 file(GLOB areas CONFIGURE_DEPENDS files/*)
 foreach(area ${areas})
   get_filename_component(name ${area} NAME)
@@ -49,8 +51,12 @@ foreach(script ${scripts})
   add_kiln_test(${name} python ${PYTHON_WITH_NUMPY} -m unittest discover -s ${CMAKE_CURRENT_SOURCE_DIR}/python -p ${module}.py)
 endforeach()
 
-# These build all of Kiln again, so they run only under `ctest -C Slow`.
-add_test(NAME slow/install CONFIGURATIONS Slow
-         COMMAND ${PYTHON_WITH_NUMPY} ${CMAKE_CURRENT_SOURCE_DIR}/python/slow_install.py)
-set_tests_properties(slow/install PROPERTIES LABELS slow TIMEOUT 3600 ENVIRONMENT
-                                             KILN=${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/kiln)
+# These take minutes or gigabytes, so they run only under `ctest -C Slow`.
+file(GLOB scripts CONFIGURE_DEPENDS python/slow_*.py)
+foreach(script ${scripts})
+  get_filename_component(module ${script} NAME_WE)
+  string(REPLACE "slow_" "slow/" name ${module})
+  add_test(NAME ${name} CONFIGURATIONS Slow COMMAND ${PYTHON_WITH_NUMPY} ${script})
+  set_tests_properties(${name} PROPERTIES LABELS slow TIMEOUT 3600 ENVIRONMENT
+                                          KILN=${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/kiln)
+endforeach()

@@ -1,0 +1,12 @@
+# Every build compiles the targets, so that they keep up with the readers. Only KILN_FUZZ links them.
+file(GLOB readers CONFIGURE_DEPENDS *.c)
+foreach(source ${readers})
+  get_filename_component(reader ${source} NAME_WE)
+  if(KILN_FUZZ)
+    add_executable(fuzz_${reader} ${source})
+    target_link_libraries(fuzz_${reader} PRIVATE kiln_cli kiln)
+    target_link_options(fuzz_${reader} PRIVATE -fsanitize=fuzzer)
+  else()
+    add_library(fuzz_${reader} OBJECT ${source})
+  endif()
+endforeach()
