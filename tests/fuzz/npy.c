@@ -5,6 +5,7 @@
 
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t length) {
     FILE *file = tmpfile(); // The reader asks for its size.
+    assert(file);
     size_t written = fwrite(bytes, 1, length, file);
     int moved = fseek(file, 0, SEEK_SET);
     assert(written == length && moved == 0);

@@ -22,7 +22,7 @@ class Stress(unittest.TestCase):
         subprocess.run([KILN, "build", ROOT / "tests/stress/stress.tile", "--arch=sm_80"], cwd=cls.folder, check=True)
 
     def compile(self, *arguments):
-        flags = ["-g", "-D_GNU_SOURCE", "-I.", f"-I{ROOT}", f"-I{ROOT}/runtime"]
+        flags = ["-g", "-D_GNU_SOURCE", f"-I{ROOT}", f"-I{ROOT}/runtime"]
         subprocess.run(["cc", *flags, *arguments, "-lm", "-ldl", "-lpthread"], cwd=self.folder, check=True)
 
     def link(self, *runtime):

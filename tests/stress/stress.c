@@ -1,6 +1,6 @@
 /* libkiln under stress: `stress cpu|cuda|mock CALLS`. The mock driver runs no kernel, so its values and faults go
  * unchecked. tests/python/test_stress.py links this with the host's allocations wrapped, to count and to fail them. */
-#include "stress.h"
+#include "runtime/kiln.h"
 
 #include <errno.h>
 #include <malloc.h>
@@ -20,6 +20,10 @@ enum { THREADS = 8, ROUNDS = 20, LENGTH = 20000, SHORT = LENGTH >> 8, SPARE_ELEM
         }                                                                                                              \
     } while (0)
 
+/* From stress.tile. */
+kiln_status launch_total(kiln_stream *stream, const int32_t *x, const int32_t *at, int64_t spare, int32_t *y,
+                         int64_t N);
+
 static kiln_device device;
 static bool runs_kernels;
 
@@ -28,7 +32,7 @@ static bool runs_kernels;
 static atomic_long live_blocks;
 static atomic_long until_failure; // The allocation that takes this from 1 to 0 fails.
 
-static bool must_fail(void) { return until_failure > 0 && --until_failure == 0; }
+static bool must_fail(void) { return until_failure > 0 && atomic_fetch_sub(&until_failure, 1) == 1; }
 
 static void *counted(void *block) {
     live_blocks += block != NULL;
