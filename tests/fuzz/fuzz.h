@@ -4,6 +4,7 @@
 #include "cli/commands.h"
 
 #include <assert.h>
+#include <stdio.h>
 #include <string.h>
 
 /* libFuzzer's entry. A result of -1 keeps the input out of the corpus. */
@@ -27,6 +28,16 @@ static inline int fuzz_end(Job *job, bool succeeded) {
     module_destroy(job->module);
     arena_release(job->arena);
     return 0;
+}
+
+/* A temporary file that holds the input, ready to be read. */
+static inline FILE *fuzz_file(const uint8_t *bytes, size_t length) {
+    FILE *file = tmpfile();
+    assert(file);
+    size_t written = fwrite(bytes, 1, length, file);
+    int moved = fseek(file, 0, SEEK_SET);
+    assert(written == length && moved == 0);
+    return file;
 }
 
 /* Whether the input could name a file outside the working folder. */

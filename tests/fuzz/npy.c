@@ -4,11 +4,7 @@
 #include "tests/fuzz/fuzz.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t length) {
-    FILE *file = tmpfile(); // The reader asks for its size.
-    assert(file);
-    size_t written = fwrite(bytes, 1, length, file);
-    int moved = fseek(file, 0, SEEK_SET);
-    assert(written == length && moved == 0);
+    FILE *file = fuzz_file(bytes, length);
     Arena arena = {0};
     Array array;
     if (!npy_read(file, &arena, &array)) {

@@ -48,10 +48,18 @@ def command_line_seeds():
     yield b"values.tile\nx=random\nM=3\nD=3\nT=f16\nn=2\nscale=inf\non=0\nz=[]"
 
 
+def tuning_seeds():
+    command = [KILN, "tune", "values.tile", "--target=cpu", "--seconds=1", "T=f16", "D=2", "M=99", "L=1", "n=1"]
+    subprocess.run(command, cwd=BUILD / "work", capture_output=True, check=True)
+    text = (BUILD / "work/values.tuning").read_bytes()
+    return [text, text.replace(b"\nset", b"\n# A comment\r\nset i.tile=4 j.chunk=0 j.stages=2 t.unroll")]
+
+
 SEEDS = {
     "tile": lambda: project_files("*.tile"),
     "ir": ir_seeds,
     "npy": npy_seeds,
+    "tuning": tuning_seeds,
     "command_line": command_line_seeds,
 }
 
