@@ -88,6 +88,26 @@ Array array_row_major(const Array *array, Arena *arena) {
     return result;
 }
 
+static int64_t count_structs(const Array *array) { return array_elements(array) / record_units(array->record); }
+
+static char *field_address(const Array *structs, const Field *field, int64_t index) {
+    return structs->data + index * structs->record->bytes + field->offset_bytes;
+}
+
+Array array_field(const Array *structs, const Field *field, Arena *arena) {
+    Array values = {.type = field->type, .shape = structs->shape, .column_major = structs->column_major};
+    values.shape.rank--;
+    allocate(&values, arena);
+    for (int64_t i = 0, count = count_structs(structs); i < count; i++)
+        array_set(&values, i, bits_load(field->type, field_address(structs, field, i)));
+    return array_row_major(&values, arena);
+}
+
+void array_set_field(Array *structs, const Field *field, const Array *values) {
+    for (int64_t i = 0, count = count_structs(structs); i < count; i++)
+        bits_store(field->type, field_address(structs, field, i), array_get(values, i));
+}
+
 /* A step of the SplitMix64 generator. */
 static uint64_t next_random(uint64_t *state) {
     uint64_t word = *state += 0x9e3779b97f4a7c15U;
@@ -102,14 +122,18 @@ static double standard_normal(uint64_t random) {
     return sqrt(-2 * log(radius)) * cos(2 * M_PI * turn);
 }
 
+static Bits random_bits(Type type, uint64_t *state) {
+    uint64_t random = next_random(state);
+    return type_is_float(type) ? bits_from_double(type, standard_normal(random))
+                               : random >> (type == TYPE_BOOL ? 63 : 62);
+}
+
 void array_fill_random(Array *array, uint64_t seed) {
-    for (int64_t i = 0, count = array_elements(array); i < count; i++) {
-        uint64_t random = next_random(&seed);
-        if (type_is_float(array->type))
-            array_set(array, i, bits_from_double(array->type, standard_normal(random)));
-        else
-            array_set(array, i, random >> (array->type == TYPE_BOOL ? 63 : 62));
-    }
+    for (int64_t i = 0, count = array->record ? 0 : array_elements(array); i < count; i++)
+        array_set(array, i, random_bits(array->type, &seed));
+    for (int64_t i = 0, count = array->record ? count_structs(array) : 0; i < count; i++)
+        VEC_FOR(field, &array->record->fields)
+            bits_store(field->type, field_address(array, field, i), random_bits(field->type, &seed));
 }
 
 const char *array_place_text(Arena *arena, const Array *array, int64_t offset) {
@@ -123,6 +147,14 @@ const char *array_place_text(Arena *arena, const Array *array, int64_t offset) {
 static void print_axis(Text *out, const Array *array, int axis, int64_t offset, int64_t edge) {
     if (axis == array->shape.rank) {
         bits_print(out, array->type, array_get(array, offset));
+        return;
+    }
+    if (array->record && axis == array->shape.rank - 1) {
+        VEC_FOR(field, &array->record->fields) {
+            text_puts(out, field == array->record->fields.items ? "[" : ", ");
+            bits_print(out, field->type, bits_load(field->type, field_address(array, field, offset)));
+        }
+        text_puts(out, "]");
         return;
     }
     int64_t size = array->shape.sizes[axis];

@@ -12,7 +12,8 @@ typedef struct {
     Type type;
     Shape shape;
     bool column_major;
-    char *data; // Aligned to ARRAY_ALIGNMENT, as a device's allocations are. NULL until allocated.
+    const StructType *record; // Of an array of structs. Its type and its last axis are then those of the units.
+    char *data;               // Aligned to ARRAY_ALIGNMENT, as a device's allocations are. NULL until allocated.
 } Array;
 
 enum { ARRAY_ALIGNMENT = 256, ARRAY_MAX_PRINTED = 10000 };
@@ -40,6 +41,9 @@ Array array_copy(const Array *array, Arena *arena);
 /* Each element by the language's cast. The result may share the original's elements. */
 Array array_converted(const Array *array, Type type, Arena *arena);
 Array array_row_major(const Array *array, Arena *arena);
+/* One field of each struct, as a plain row-major array. */
+Array array_field(const Array *structs, const Field *field, Arena *arena);
+void array_set_field(Array *structs, const Field *field, const Array *values);
 /* Standard normal floats, integers from 0 to 3, or fair bools: the same ones whenever the seed is the same. */
 void array_fill_random(Array *array, uint64_t seed);
 

@@ -3,7 +3,10 @@
 #include "cli/interface.h"
 #include "cli/library.h"
 
+#include <limits.h>
+#include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 
 static bool is_wanted(const Options *options, const Target *target) {
     if (target->device == DEVICE_METAL)
@@ -40,6 +43,34 @@ static bool keep_function(Job *job, const char *symbol) {
                                   words_hint(job->arena, &symbols, symbol));
 }
 
+/* The folder need not exist yet. */
+static const char *real_folder(Arena *arena, const char *path) {
+    char resolved[PATH_MAX];
+    if (realpath(*path ? path : ".", resolved))
+        return arena_printf(arena, "%s", resolved);
+    const char *name = path_name(path);
+    if (name == path && !*name)
+        return NULL;
+    const char *parent = real_folder(arena, arena_strndup(arena, path, (size_t)(name - path - (name > path + 1))));
+    if (!parent || !*name || strcmp(name, ".") == 0)
+        return parent;
+    if (strcmp(name, "..") == 0)
+        return arena_strndup(arena, parent, (size_t)(path_name(parent) - parent - (path_name(parent) > parent + 1)));
+    return arena_printf(arena, "%s/%s", strcmp(parent, "/") == 0 ? "" : parent, name);
+}
+
+/* bodies.tile may well import bodies.h. */
+static bool spares_inputs(Job *job, const char *folder, const char *name) {
+    const char *header = arena_printf(job->arena, "%s/%s.h", folder, name);
+    struct stat output, input;
+    VEC_FOR(source, &job->files_read)
+        if (stat(header, &output) == 0 && stat((*source)->path, &input) == 0 && input.st_dev == output.st_dev &&
+            input.st_ino == output.st_ino)
+            return job_fail(job, "the generated %s.h would replace the imported '%s'; choose another place with -o",
+                            name, (*source)->path);
+    return true;
+}
+
 static bool build(Job *job) {
     const char *output = job->options.output ? job->options.output : "", *name = path_name(output);
     if (strcmp(name, ".") == 0 || strcmp(name, "..") == 0)
@@ -48,15 +79,16 @@ static bool build(Job *job) {
     if (!job_load(job) || (job->options.function && !keep_function(job, job->options.function)))
         return false;
     Generated generated = generated_start(job, *name ? name : job_file_stem(job));
+    generated.file.folder = real_folder(job->arena, folder);
     Pipeline pipeline = pipeline_start(job, job->functions);
-    if (!pipeline_optimise(&pipeline) || !add_targets(&generated, &pipeline) || !generate_all(&generated) ||
-        job->diags->num_errors)
+    if (!spares_inputs(job, folder, generated.file.name) || !pipeline_optimise(&pipeline) ||
+        !add_targets(&generated, &pipeline) || !generate_all(&generated) || job->diags->num_errors)
         return false;
 
     Outputs outputs = outputs_begin(folder, job->diags);
-    StringList inputs = generated_write(&generated, &outputs);
+    generated_write(&generated, &outputs);
     if (job->options.shared)
-        library_link(job, &inputs, &outputs, arena_printf(job->arena, "lib%s.so", generated.file.name));
+        library_link(generated, &outputs, arena_printf(job->arena, "lib%s.so", generated.file.name));
     if (job->options.depfile && !outputs.failed) {
         const char *source = arena_printf(job->arena, "%.*s%s.c", (int)(name - output), output, generated.file.name);
         outputs.failed = !interface_write_depfile(job, job->options.depfile, source);

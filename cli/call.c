@@ -114,6 +114,7 @@ static bool bind_array(Job *job, Sizes *sizes, const Op *param, Missing missing)
     const Value *value = op_result(param, 0);
     Array *array = &sizes->call.arrays[param_position(param)];
     array->type = value->type;
+    array->record = param_record(param);
     if (!find_shape(sizes, value, &array->shape))
         return missing == MISSING_LEFT_ALONE ||
                job_fail(job, "the shape of '%s' is not a plain expression of the parameters", param_name(param));

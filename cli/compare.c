@@ -64,7 +64,22 @@ static bool make_sums_absolute(Function *fn) {
     return true;
 }
 
-static double cancelled_size(Reference *reference, int position, int64_t offset) {
+/* Of an array, or of one field of its structs. */
+typedef struct {
+    Reference *reference;
+    int position;
+    const Field *field;
+    double rate, typical;
+    Array magnitudes; // Made when it is first needed.
+} Tolerance;
+
+static Array values_in(const Tolerance *tolerance, const Call *call) {
+    const Array *array = &call->arrays[tolerance->position];
+    return tolerance->field ? array_field(array, tolerance->field, tolerance->reference->job->arena) : *array;
+}
+
+static double cancelled_size(Tolerance *tolerance, int64_t offset) {
+    Reference *reference = tolerance->reference;
     Job *job = reference->job;
     if (!reference->magnitudes.fn) {
         Call call = call_copy(reference->initial, job->arena);
@@ -73,19 +88,15 @@ static double cancelled_size(Reference *reference, int position, int64_t offset)
                    interpret(fn, execute_arguments(&call, job->arena), &(RunOptions){0}, job->arena).kind == OUTCOME_OK;
         reference->magnitudes = ran ? call : *reference->expected;
     }
-    const Array *array = &reference->magnitudes.arrays[position];
+    if (!tolerance->magnitudes.data)
+        tolerance->magnitudes = values_in(tolerance, &reference->magnitudes);
+    const Array *array = &tolerance->magnitudes;
     double size = fabs(bits_to_double(array->type, array_get(array, offset)));
     return isfinite(size) ? size : 0;
 }
 
-typedef struct {
-    Reference *reference;
-    int position;
-    double rate, typical;
-} Tolerance;
-
 /* As a share of the tolerance. */
-static double float_error(const Tolerance *tolerance, Type type, int64_t offset, Bits expected_bits, Bits actual_bits) {
+static double float_error(Tolerance *tolerance, Type type, int64_t offset, Bits expected_bits, Bits actual_bits) {
     double expected = bits_to_double(type, expected_bits), actual = bits_to_double(type, actual_bits);
     if (!isfinite(expected) || !isfinite(actual))
         return expected == actual || (isnan(expected) && isnan(actual)) ? 0 : INFINITY;
@@ -93,14 +104,17 @@ static double float_error(const Tolerance *tolerance, Type type, int64_t offset,
     double least = type == TYPE_F64 ? DBL_MIN : type == TYPE_F16 ? 0x1p-24 : FLT_MIN;
     double error = fabs(actual - expected), allowed = tolerance->rate * (fabs(expected) + tolerance->typical) + least;
     if (error > allowed)
-        allowed += tolerance->rate * cancelled_size(tolerance->reference, tolerance->position, offset);
+        allowed += tolerance->rate * cancelled_size(tolerance, offset);
     return error / allowed;
 }
 
-static const char *compare_array(Reference *reference, int position, const Array *actual, double *worst) {
-    const Array *expected = &reference->expected->arrays[position];
+static const char *compare_array(Tolerance tolerance, const Call *call, double *worst) {
+    Reference *reference = tolerance.reference;
+    const Array values[] = {values_in(&tolerance, reference->expected), values_in(&tolerance, call)};
+    const Array *expected = &values[0], *actual = &values[1];
     Type type = expected->type;
-    Tolerance tolerance = {reference, position, error_rate(reference->expected, type), typical_size(expected)};
+    tolerance.rate = error_rate(reference->expected, type);
+    tolerance.typical = typical_size(expected);
     int64_t count = array_elements(expected), num_wrong = 0, first = 0;
     for (int64_t i = 0; i < count; i++) {
         Bits want = array_get(expected, i), got = array_get(actual, i);
@@ -113,8 +127,9 @@ static const char *compare_array(Reference *reference, int position, const Array
     if (num_wrong == 0)
         return NULL;
     Text text = {.arena = reference->job->arena};
-    text_printf(&text, "%s%s is ", param_name(reference->expected->params.items[position]),
-                array_place_text(text.arena, expected, first));
+    text_printf(&text, "%s%s%s%s is ", param_name(call->params.items[tolerance.position]),
+                array_place_text(text.arena, expected, first), tolerance.field ? "." : "",
+                tolerance.field ? tolerance.field->name : "");
     bits_print(&text, type, array_get(actual, first));
     text_puts(&text, ", and the interpreter gives ");
     bits_print(&text, type, array_get(expected, first));
@@ -125,8 +140,13 @@ static const char *compare_array(Reference *reference, int position, const Array
 const char *compare_outputs(Reference *reference, const Call *actual, double *worst) {
     const char *difference = NULL;
     *worst = 0;
-    for (int i = 0; i < actual->params.count && !difference; i++)
-        if (param_is_output(actual->params.items[i]))
-            difference = compare_array(reference, i, &actual->arrays[i], worst);
+    for (int i = 0; i < actual->params.count; i++) {
+        const StructType *record = actual->arrays[i].record;
+        int parts = !param_is_output(actual->params.items[i]) ? 0 : record ? record->fields.count : 1;
+        for (int n = 0; n < parts && !difference; n++) {
+            Tolerance tolerance = {reference, i, .field = record ? &record->fields.items[n] : NULL};
+            difference = compare_array(tolerance, actual, worst);
+        }
+    }
     return difference;
 }

@@ -14,6 +14,8 @@ const Given *given_find(const GivenList *givens, const char *name) {
 }
 
 const Shape *given_shape(const Given *given) {
+    if (given && given->structs.rank)
+        return &given->structs;
     if (given && given->kind == GIVEN_LIST)
         return &given->list.shape;
     return given && given->kind == GIVEN_FILE ? &given->file.shape : NULL;
@@ -32,7 +34,25 @@ static bool read_file(Job *job, Given *given) {
     return !problem || job_fail(job, "cannot read '%s' for '%s': %s", given->text, given->name, problem);
 }
 
-static bool read_array(Job *job, Given *given, int rank) {
+/* Structs are given as records, or with a last axis that has a number for each field. */
+static bool read_structs(Job *job, Given *given, const StructType *record, int rank) {
+    Shape shape = *given_shape(given);
+    if (given->kind == GIVEN_LIST && given->list.elements.count == 0 && shape.rank < rank)
+        return true;
+    if (shape.rank != rank || (!given->file.record && shape.sizes[rank - 1] != record->fields.count)) {
+        shape.rank -= given->file.record != NULL;
+        return job_fail(
+            job, "'%s' must have %d %s of '%s', each a record or a list of %d fields, but its value has shape %s",
+            given->name, rank - 1, rank == 2 ? "axis" : "axes", record->name, record->fields.count,
+            shape_text(job->arena, &shape));
+    }
+    given->structs = shape;
+    given->structs.rank--;
+    return true;
+}
+
+static bool read_array(Job *job, Given *given, const Op *param) {
+    int rank = array_rank(op_result(param, 0));
     given->kind = strcmp(given->text, "random") == 0 ? GIVEN_RANDOM : given->text[0] == '[' ? GIVEN_LIST : GIVEN_FILE;
     if (given->kind == GIVEN_RANDOM)
         return true;
@@ -41,6 +61,11 @@ static bool read_array(Job *job, Given *given, int rank) {
     const char *problem = given->kind == GIVEN_LIST ? literal_parse(given->text, job->arena, &given->list) : NULL;
     if (problem)
         return job_fail(job, "bad list for '%s': %s", given->name, problem);
+    if (param_record(param))
+        return read_structs(job, given, param_record(param), rank);
+    if (given->file.record)
+        return job_fail(job, "cannot read '%s' for '%s': it holds records; save each field as an array of its own",
+                        given->text, given->name);
     const Shape *shape = given_shape(given);
     bool open = given->kind == GIVEN_LIST && given->list.elements.count == 0 && shape->rank < rank;
     if (shape->rank != rank && !open)
@@ -71,7 +96,7 @@ bool given_read(Job *job, const Function *fn, GivenList *givens) {
         if (!*given.text)
             return job_fail(job, "'%s=' has no value after it", given.name);
         Op *param = place < named.count ? named.items[place] : NULL;
-        if (param && param->kind == OP_ARRAY && !read_array(job, &given, array_rank(op_result(param, 0))))
+        if (param && param->kind == OP_ARRAY && !read_array(job, &given, param))
             return false;
         VEC_PUSH(job->arena, givens, given);
     }
@@ -112,7 +137,46 @@ static const char *convert_list(const Literal *list, Type type, Array *array, Ar
     return NULL;
 }
 
+/* One field's values, as if they had been given alone. False if the file's records lack it. */
+static bool take_field(const Given *given, const StructType *record, int index, Given *column, Arena *arena) {
+    *column = (Given){.name = given->name, .text = given->text, .kind = given->kind};
+    for (int i = index; i < given->list.elements.count; i += record->fields.count)
+        VEC_PUSH(arena, &column->list.elements, given->list.elements.items[i]);
+    if (given->kind == GIVEN_LIST)
+        return true;
+    Array file = given->file.record ? given->file : array_row_major(&given->file, arena);
+    StructType rows = {.bytes = record->fields.count * type_bytes(file.type), .unit = file.type};
+    const Field *field = file.record ? record_field(file.record, record->fields.items[index].name)
+                                     : &(Field){NULL, file.type, index * type_bytes(file.type)};
+    file.record = file.record ? file.record : &rows;
+    if (field)
+        column->file = array_field(&file, field, arena);
+    if (field && field->type == TYPE_U16 && record->fields.items[index].type == TYPE_BF16)
+        column->file.type = TYPE_BF16;
+    return field != NULL;
+}
+
+static const char *convert_structs(const Given *given, Array *array, Arena *arena) {
+    const StructType *record = array->record;
+    if (!array_allocate(array, arena))
+        return "it is too large";
+    for (int i = 0; i < record->fields.count; i++) {
+        const Field *field = &record->fields.items[i];
+        Given column;
+        Array values = {.type = field->type, .shape = array->shape};
+        values.shape.rank--;
+        const char *problem = take_field(given, record, i, &column, arena) ? given_elements(&column, &values, arena)
+                                                                           : "the file's records lack it";
+        if (problem)
+            return arena_printf(arena, "in the field '%s', %s", field->name, problem);
+        array_set_field(array, field, &values);
+    }
+    return NULL;
+}
+
 const char *given_elements(const Given *given, Array *array, Arena *arena) {
+    if (array->record)
+        return convert_structs(given, array, arena);
     if (given->kind == GIVEN_LIST)
         return array_allocate(array, arena) ? convert_list(&given->list, array->type, array, arena) : "it is too large";
     const char *problem = check_file(given, array->type, arena);
@@ -123,6 +187,8 @@ const char *given_elements(const Given *given, Array *array, Arena *arena) {
 
 int given_type_distance(const Given *given, Type type, Arena *arena) {
     enum { SAME = 0, SAVED_AS = 1, CONVERTED = 2, UNSUITED = 1000 };
+    if (given->structs.rank)
+        return SAME;
     if (given->kind == GIVEN_LIST)
         return convert_list(&given->list, type, NULL, arena) ? UNSUITED : SAME;
     if (given->kind != GIVEN_FILE || given->file.type == type)

@@ -11,6 +11,7 @@ typedef struct {
     GivenKind kind;
     Literal list;
     Array file;
+    Shape structs; // For an array of structs, the axes before that of the fields. Else it has rank 0.
 } Given;
 
 typedef VEC(Given) GivenList;

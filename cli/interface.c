@@ -63,6 +63,16 @@ static void print_size(Text *out, const Alternatives *all, int position, int axi
         text_puts(out, "null");
 }
 
+static void print_record(Text *out, const StructType *record) {
+    print_string(out, ", \"struct\": {\"name\": ", record->name);
+    text_printf(out, ", \"bytes\": %d, \"fields\": [", record->bytes);
+    VEC_FOR(field, &record->fields) {
+        print_string(out, field == record->fields.items ? "{\"name\": " : ", {\"name\": ", field->name);
+        text_printf(out, ", \"type\": \"%s\", \"offset\": %d}", type_name(field->type), field->offset_bytes);
+    }
+    text_puts(out, "]}");
+}
+
 static void print_parameter(Text *out, const Alternatives *all, int position) {
     const Op *param = all->params.items[0].items[position];
     const Value *value = op_result(param, 0);
@@ -72,6 +82,8 @@ static void print_parameter(Text *out, const Alternatives *all, int position) {
                  is_array ? attr_info[ATTR_ACCESS].words[op_attr(param, ATTR_ACCESS, ACCESS_INOUT)]
                           : attr_info[ATTR_ROLE].words[op_attr(param, ATTR_ROLE, ROLE_SCALAR)]);
     print_string(out, ", \"type\": ", type_name(value->type));
+    if (is_array && param_record(param))
+        print_record(out, param_record(param));
     text_puts(out, ", \"shape\": [");
     for (int axis = 0; is_array && axis < array_rank(value); axis++) {
         text_puts(out, axis ? ", " : "");

@@ -54,6 +54,10 @@ static bool compile(Job *job, const StringList *inputs, const StringList *extra,
     const char *places[] = {"-I", temporary->staging, "-o", path};
     for (int i = 0; i < COUNT_OF(places); i++)
         VEC_PUSH(job->arena, &command, places[i]);
+    VEC_FOR(folder, &job->options.front.include_dirs) { // For what imported C headers include.
+        VEC_PUSH(job->arena, &command, "-I");
+        VEC_PUSH(job->arena, &command, *folder);
+    }
     VEC_FOR(input, inputs)
         VEC_PUSH(job->arena, &command, *input);
     VEC_FOR(word, extra)
@@ -62,16 +66,21 @@ static bool compile(Job *job, const StringList *inputs, const StringList *extra,
     return !temporary->failed && run_compiler(job, &command);
 }
 
-void library_link(Job *job, const StringList *inputs, Outputs *outputs, const char *name) {
+void library_link(Generated generated, Outputs *outputs, const char *name) {
+    Job *job = generated.job;
+    generated.file.folder = NULL; // This copy is compiled in another folder.
+    generated.header = generated.source = (Text){.arena = job->arena};
+    outputs->failed = outputs->failed || !host_emit(&generated.file, job->diags, &generated.header, &generated.source);
     if (outputs->failed)
         return;
     Outputs temporary = outputs_begin(outputs->folder, job->diags);
+    StringList inputs = generated_write(&generated, &temporary);
     outputs_write(&temporary, "libkiln.a", runtime_archive, runtime_archive_bytes);
     StringList runtime = {0};
     push_words(job->arena, &runtime, before_archive);
     VEC_PUSH(job->arena, &runtime, outputs_stage(&temporary, "libkiln.a"));
     push_words(job->arena, &runtime, after_archive);
-    outputs->failed = !compile(job, inputs, &runtime, &temporary, outputs_stage(outputs, name));
+    outputs->failed = !compile(job, &inputs, &runtime, &temporary, outputs_stage(outputs, name));
     outputs_discard(&temporary);
 }
 

@@ -54,17 +54,12 @@ static const char *parse_string(Header *header) {
     return accept(header, quote) ? string : NULL;
 }
 
-static const char *parse_type(Header *header) {
-    if (accept(header, "["))
-        return "it holds records; save each field as an array of its own";
-    const char *descr = parse_string(header);
-    if (!descr)
-        return damaged;
+static const char *find_type(Header *header, const char *descr, Type *found) {
     header->big_endian = descr[0] == '>';
     const char *code = descr + (descr[0] && strchr("<>|=", descr[0]));
     for (int type = 0; type < NUM_TYPES; type++)
         if (npy_types[type].code && strcmp(npy_types[type].code, code) == 0) {
-            header->array->type = (Type)type;
+            *found = (Type)type;
             return NULL;
         }
     Text message = {.arena = header->arena};
@@ -72,6 +67,43 @@ static const char *parse_type(Header *header) {
     text_quote(&message, arena_printf(header->arena, "%.32s", descr));
     text_puts(&message, " is not one of Kiln's; convert it with '.astype(numpy.float32)' or the like");
     return text_string(&message);
+}
+
+/* As `('x', '<f4')`; padding is `('', '|V4')`. */
+static const char *parse_field(Header *header, StructType *record) {
+    Field field = {.name = accept(header, "(") ? parse_string(header) : NULL, .offset_bytes = record->bytes};
+    const char *descr = field.name && accept(header, ",") ? parse_string(header) : NULL;
+    if (!descr || !accept(header, ")"))
+        return "its records must have plain fields, each one number";
+    bool is_padding = !*field.name && strncmp(descr, "|V", 2) == 0;
+    const char *problem = is_padding ? NULL : find_type(header, descr, &field.type);
+    if (problem || header->big_endian)
+        return problem ? problem : "its records are big-endian; convert them to this machine's byte order";
+    long bytes = is_padding ? strtol(descr + 2, NULL, 10) : type_bytes(field.type);
+    if (bytes < 0 || bytes > INT32_MAX - record->bytes)
+        return damaged;
+    record->bytes += (int)bytes;
+    if (!is_padding)
+        VEC_PUSH(header->arena, &record->fields, field);
+    return NULL;
+}
+
+static const char *parse_type(Header *header) {
+    header->array->record = NULL;
+    if (!accept(header, "[")) {
+        const char *descr = parse_string(header);
+        return descr ? find_type(header, descr, &header->array->type) : damaged;
+    }
+    StructType *record = ARENA_NEW(header->arena, StructType);
+    header->big_endian = false;
+    for (bool more = true; !accept(header, "]"); more = accept(header, ",")) {
+        const char *problem = more ? parse_field(header, record) : damaged;
+        if (problem)
+            return problem;
+    }
+    header->array->type = record->unit = TYPE_U8;
+    header->array->record = record;
+    return record->fields.count ? NULL : "its records have no fields";
 }
 
 static const char *parse_order(Header *header) {
@@ -172,6 +204,10 @@ const char *npy_read(FILE *file, Arena *arena, Array *array) {
     const char *error = read_header(file, &header);
     if (error)
         return error;
+    if (array->record && array->shape.rank == MAX_RANK)
+        return arena_printf(arena, "its records have more than %d axes", MAX_RANK - 1);
+    if (array->record)
+        array->shape.sizes[array->shape.rank++] = array->record->bytes;
     if (shape_fits(&array->shape, array->type) && bytes_left(file) < array_bytes(array))
         return too_few_bytes(arena, array, bytes_left(file));
     if (!array_allocate(array, arena))
@@ -187,13 +223,36 @@ const char *npy_read(FILE *file, Arena *arena, Array *array) {
     return NULL;
 }
 
+/* In a record, bf16 is saved as its bits. */
+static void print_type(Text *out, Type type) {
+    text_printf(out, "'%c%s'", type_bytes(type) == 1 ? '|' : '<', npy_types[type == TYPE_BF16 ? TYPE_U16 : type].code);
+}
+
+static void print_record(Text *out, const StructType *record) {
+    text_puts(out, "[");
+    for (int i = 0; i < record->fields.count; i++) {
+        const Field *field = &record->fields.items[i];
+        text_printf(out, "('%s', ", field->name);
+        print_type(out, field->type);
+        int next = i + 1 < record->fields.count ? field[1].offset_bytes : record->bytes;
+        int padding = next - field->offset_bytes - type_bytes(field->type);
+        text_printf(out, "), %s", padding ? arena_printf(out->arena, "('', '|V%d'), ", padding) : "");
+    }
+    text_puts(out, "]");
+}
+
 Text npy_header(const Array *array, Arena *arena) {
     Text fields = {.arena = arena};
-    text_printf(&fields, "{'descr': '%c%s', 'fortran_order': %s, 'shape': (", type_bytes(array->type) == 1 ? '|' : '<',
-                npy_types[array->type].code, array->column_major ? "True" : "False");
-    for (int axis = 0; axis < array->shape.rank; axis++)
+    text_puts(&fields, "{'descr': ");
+    if (array->record)
+        print_record(&fields, array->record);
+    else
+        print_type(&fields, array->type);
+    text_printf(&fields, ", 'fortran_order': %s, 'shape': (", array->column_major ? "True" : "False");
+    int rank = array->shape.rank - (array->record != NULL);
+    for (int axis = 0; axis < rank; axis++)
         text_printf(&fields, "%s%" PRId64, axis ? ", " : "", array->shape.sizes[axis]);
-    text_puts(&fields, array->shape.rank == 1 ? ",), }" : "), }");
+    text_puts(&fields, rank == 1 ? ",), }" : "), }");
 
     Text header = {.arena = arena};
     text_puts(&header, magic);

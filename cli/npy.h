@@ -1,4 +1,5 @@
-/* NumPy's .npy files: format versions 1 to 3, holding bools, integers or floats in either byte order. */
+/* NumPy's .npy files: format versions 1 to 3, holding bools, integers or floats in either byte order, or
+ * records of those. */
 #pragma once
 
 #include "cli/array.h"

@@ -37,7 +37,6 @@ function(kiln_add_kernels target)
   foreach(source IN LISTS arg_UNPARSED_ARGUMENTS)
     cmake_path(ABSOLUTE_PATH source)
     cmake_path(GET source STEM LAST_ONLY name)
-    cmake_path(GET source PARENT_PATH folder)
     set(outputs ${generated}/${name}.c ${generated}/${name}.h)
     get_target_property(sources ${target} SOURCES)
     if("${generated}/${name}.h" IN_LIST sources)
@@ -54,8 +53,6 @@ function(kiln_add_kernels target)
       COMMENT "Building the kernels of ${name}"
       VERBATIM)
     target_sources(${target} PRIVATE ${outputs})
-    # A generated header includes the C headers that its source imports.
-    target_include_directories(${target} PUBLIC $<BUILD_INTERFACE:${folder}>)
   endforeach()
 
   set(runtime Kiln::kiln)

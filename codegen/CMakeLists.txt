@@ -55,6 +55,16 @@ endif()
 target_include_directories(kiln_compiler SYSTEM PRIVATE ${llvm_include})
 target_link_libraries(kiln_compiler PUBLIC kiln_llvm)
 
+# libclang is loaded at run time, and only to import a C header.
+ask_llvm(llvm_libdir --libdir)
+find_file(LIBCLANG NAMES libclang-22.so.1 libclang.so.22.1 libclang.so libclang.dylib PATHS ${llvm_libdir} NO_DEFAULT_PATH
+          DOC "The libclang that kiln loads")
+if(NOT LIBCLANG OR NOT EXISTS ${llvm_include}/clang-c/Index.h)
+  message(FATAL_ERROR "Kiln needs libclang 22 with its headers. On Debian or Ubuntu, install libclang-22-dev.")
+endif()
+set_source_files_properties(${PROJECT_SOURCE_DIR}/compiler/front/libclang.c TARGET_DIRECTORY kiln_compiler
+                            PROPERTIES COMPILE_DEFINITIONS "LIBCLANG_PATH=\"${LIBCLANG}\"")
+
 # The math library's text, as the bytes of a C initialiser.
 file(READ finish/math.tile math_bytes HEX)
 string(REGEX REPLACE "(..)" "0x\\1," math_bytes "${math_bytes}")

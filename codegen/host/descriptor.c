@@ -122,7 +122,7 @@ static void write_generic_entry(HostEmitter *e, const CFunction *function) {
     }
     text_printf(&e->out, "static kiln_status kiln_call_%s(kiln_stream *stream, const uint64_t *arguments) {\n%s",
                 function->name, function->params.count ? "" : "    (void)arguments;\n");
-    write_list(&e->out, arena_printf(e->arena, "    return %s(", function->name), arguments.items, arguments.count,
+    write_list(&e->out, arena_printf(e->arena, "    return %s(", function->entry), arguments.items, arguments.count,
                ");");
     text_puts(&e->out, "}\n\n");
 }

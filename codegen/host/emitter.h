@@ -8,6 +8,7 @@
 /* A public C function: one kernel with its types chosen. */
 typedef struct {
     const char *name;
+    const char *entry;  // What takes the parameters as the IR has them: `name` itself, unless the file has structs.
     const Function *fn; // Any instance.
     OpList params;      // Of `fn`.
     VEC(const HostInstance *) instances;
@@ -40,6 +41,16 @@ void write_signature(Text *out, const char *before, const char *name, const OpLi
 /* The symbol of the file's `kiln_file`. */
 const char *table_symbol(const HostFile *file);
 void write_header(const HostFile *file, const CFunctionList *functions, Text *out);
+
+// ---- structs.c
+
+/* Each once. */
+StructTypeList functions_records(const CFunctionList *functions, Arena *arena);
+/* Of its header, from the generated one. */
+const char *record_include_path(const HostFile *file, const StructType *record);
+/* The user's header may define any name, so the parameters' names stand in comments. */
+void declare_with_structs(Text *out, const CFunction *function);
+void write_struct_functions(HostEmitter *e, const CFunctionList *functions);
 
 // ---- plan.c
 

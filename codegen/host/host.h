@@ -28,6 +28,7 @@ typedef struct {
 typedef struct {
     Arena *arena;
     const char *name;   // Of the two files, with no folder and no extension.
+    const char *folder; // Where they will be: absolute, with no links. If NULL, they include C headers by whole paths.
     const char *prefix; // Empty, or a C identifier.
     VEC(HostInstance) instances;
     VEC(HostKernel) kernels;

@@ -52,7 +52,27 @@ bool view_expect_writable(Lowering *l, Node *node, const View *view) {
     return !view->read_only;
 }
 
-static Item lower_view(Lowering *l, Node *node) {
+Item view_element_type(Lowering *l, const View *view) {
+    return view->record ? struct_type_of(l, view->record) : item_of_type(view->array->type);
+}
+
+Item view_load(Lowering *l, Node *node, const View *element) {
+    if (element->record)
+        return struct_load(l, node, element);
+    return item_scalar(node, build_load(&l->b, element->array, element->in_range, element->indices));
+}
+
+void view_store(Lowering *l, const View *element, Item value) {
+    Value *stored = element->record ? NULL : item_to_type(l, value, element->array->type);
+    if (element->record)
+        struct_store(l, element, value);
+    else if (stored)
+        build_store(&l->b, element->array, element->in_range, element->indices, stored);
+}
+
+static Item lower_indexed(Lowering *l, Node *node) {
+    if (node->rejected)
+        return item_error();
     NodeList *subscripts = &node_child(node, 1)->children;
     Item base = lower_subscripted(l, node_child(node, 0), subscripts->count);
     if (base.kind == ITEM_ERROR)
@@ -62,6 +82,19 @@ static Item lower_view(Lowering *l, Node *node) {
     VEC_FOR(subscript, subscripts)
         valid &= view_subscript(l, &view, *subscript);
     return valid ? view_item(l, node, view) : item_error();
+}
+
+/* Of `x[i]`, or of `x[i].mass`. */
+static Item lower_view(Lowering *l, Node *node) {
+    if (node->kind != NODE_FIELD || node->rejected)
+        return lower_indexed(l, node);
+    Item element = lower_indexed(l, node_child(node, 0));
+    const Field *field = struct_find_field(l, node, element);
+    if (!field)
+        return item_error();
+    View view = *element.view;
+    view.field = field;
+    return view_item(l, node, view);
 }
 
 Item lower_subscript(Lowering *l, Node *node) {
@@ -78,11 +111,11 @@ Item lower_subscript(Lowering *l, Node *node) {
         return lowering_error(l, node,
                               "a kernel's body may not read array elements outside a grid, but this reads '%s'",
                               view->array->name);
-    return item_scalar(node, build_load(&l->b, view->array, view->in_range, view->indices));
+    return view_load(l, node, view);
 }
 
 Item lower_element_target(Lowering *l, Node *node) {
-    Item item = node->rejected ? item_error() : lower_view(l, node);
+    Item item = lower_view(l, node);
     if (item.kind == ITEM_ERROR)
         return item;
     if (item.kind != ITEM_VIEW || view_rank(item.view) > 0)
@@ -100,12 +133,32 @@ static Monoid atomic_monoid(const Node *node) {
     }
 }
 
+/* The plain element that an atomic on a struct's field updates. An integer unit serves either sign, unless order
+ * matters. */
+static Item atomic_unit(Lowering *l, Node *node, const View *element) {
+    const Field *field = element->field;
+    if (!field)
+        return lowering_error(l, node, "an atomic updates one field, but this is a whole '%s'", element->record->name);
+    Type unit = element->array->type;
+    bool is_ordered = atomic_monoid(node) == MONOID_MIN || atomic_monoid(node) == MONOID_MAX;
+    if (field->type != unit &&
+        (is_ordered || !type_is_integer(field->type) || type_bytes(field->type) != type_bytes(unit)))
+        return lowering_error(l, node,
+                              "this atomic cannot update the %s field '%s': with its mixed fields, '%s' is held as %s "
+                              "units; keep the field in an array of its own",
+                              type_name(field->type), field->name, element->record->name, type_name(unit));
+    return view_item(l, node, struct_unit(l, element, field, 0));
+}
+
 Item lower_atomic_update(Lowering *l, Node *node) {
     Item operand = lower_expression(l, node_child(node, 1)), target = lower_element_target(l, node_child(node, 0));
+    const Field *field = target.kind == ITEM_VIEW ? target.view->field : NULL;
+    if (target.kind == ITEM_VIEW && target.view->record)
+        target = atomic_unit(l, node, target.view);
     if (target.kind == ITEM_ERROR)
         return target;
     const View *view = target.view;
-    Type type = view->array->type;
+    Type type = field ? field->type : view->array->type;
     Monoid monoid = atomic_monoid(node);
     if (type_bytes(type) < 4)
         return lowering_error(l, node, "atomics take 32- and 64-bit integers and floats, but '%s' holds %s",
@@ -118,12 +171,13 @@ Item lower_atomic_update(Lowering *l, Node *node) {
         return item_error();
     if (node->op == OPERATOR_SUB)
         value = build_unary(&l->b, OP_NEG, value);
+    Value *stored = build_cast(&l->b, view->array->type, value);
     Op *op = build_op(&l->b, OP_ATOMIC, (Value *[]){view->array, view->in_range}, 2);
     for (int axis = 0; axis < view->num_indices; axis++)
         op_add_operand(op, view->indices[axis]);
-    op_add_operand(op, value);
+    op_add_operand(op, stored);
     op_set_attr(op, ATTR_MONOID, monoid);
-    return item_scalar(node, op_add_result(op, type));
+    return item_scalar(node, build_cast(&l->b, type, op_add_result(op, stored->type)));
 }
 
 Value *lower_size(Lowering *l, Node *node) {
@@ -141,6 +195,8 @@ static Item lower_scratch_array(Lowering *l, Node *node) {
     if (type->rejected)
         return item_error();
     Item element = lower_expression(l, node_child(type, 0));
+    if (!struct_expect_rank(l, type, element))
+        return item_error();
     Value *sizes[MAX_RANK];
     int rank = 0;
     VEC_FOR(size_node, &node_child(type, 1)->children) {
@@ -153,13 +209,17 @@ static Item lower_scratch_array(Lowering *l, Node *node) {
                                   "only at run time; declare '%s' in the kernel's body",
                                   node->text);
     }
-    Value *array = build_scratch(&l->b, element.type, l->where == AT_POINT ? SPACE_POINT : SPACE_DEVICE, sizes, rank);
+    const StructType *record = item_record(element);
+    if (record)
+        sizes[rank++] = const_i64(l->b.fn, record_units(record));
+    Value *array = build_scratch(&l->b, record ? record->unit : element.type,
+                                 l->where == AT_POINT ? SPACE_POINT : SPACE_DEVICE, sizes, rank);
     array->name = module_intern(l->b.fn->module, node->text);
     if (l->where == AT_POINT && !l->dead &&
-        array_constant_elements(array) > MAX_POINT_SCRATCH_BYTES / type_bytes(element.type))
+        array_constant_elements(array) > MAX_POINT_SCRATCH_BYTES / type_bytes(array->type))
         return lowering_error(l, node, "'%s' is too large: the limit for scratch inside a grid is %d bytes", node->text,
                               MAX_POINT_SCRATCH_BYTES);
-    return view_item(l, node, (View){.array = array});
+    return view_item(l, node, (View){.array = array, .record = record});
 }
 
 void lower_scratch_declaration(Lowering *l, Node *node) { node->symbol->value = lower_scratch_array(l, node); }

@@ -29,5 +29,7 @@ Item lower_application(Lowering *l, Node *call, ItemList arguments) {
             return item_error();
     if (callee->kind == SYMBOL_BUILTIN)
         return lower_builtin(l, call, arguments);
+    if (callee->from_header)
+        return item_convert(l, item_tuple(l, call, arguments), callee->value);
     return callee->value.kind == ITEM_TYPE ? item_cast(l, arguments.items[0], callee->value.type) : item_error();
 }

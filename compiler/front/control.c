@@ -14,7 +14,8 @@ typedef struct {
 } Assigned;
 
 static void note_names(Lowering *l, Assigned *assigned, const Node *node, NodeKind statement) {
-    if (node->kind == NODE_TUPLE)
+    if (node->kind == NODE_TUPLE ||
+        (node->kind == NODE_FIELD && !node->rejected && node_child(node, 0)->kind == NODE_NAME))
         VEC_FOR(component, &node->children)
             note_names(l, assigned, *component, statement);
     if (node->kind != NODE_NAME || (node->rejected && statement == NODE_ASSIGN) ||

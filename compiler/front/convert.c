@@ -15,7 +15,11 @@ const char *item_describe(Lowering *l, Item item) {
                             : item.literal.type == TYPE_I64 ? "integer"
                                                             : "float",
                             literal_text(l->arena, item.literal));
-    case ITEM_TUPLE: return arena_printf(l->arena, "a tuple of %d", item.count);
+    case ITEM_TUPLE:
+        if (item.record)
+            return arena_printf(l->arena, "%s '%s'", item.components[0].kind == ITEM_TYPE ? "the struct" : "a struct",
+                                item.record->name);
+        return arena_printf(l->arena, "a tuple of %d", item.count);
     case ITEM_VIEW:
         return arena_printf(l->arena, "%s '%s', which needs %d %s%s to give an element",
                             item.view->num_indices ? "a view of" : "the array", item.view->array->name,
@@ -38,6 +42,12 @@ Item item_tuple(Lowering *l, Node *node, ItemList components) {
     l->work += components.count;
     if (tuple.size > MAX_TUPLE_SIZE)
         return lowering_error(l, node, "this tuple is too large: the limit is %d components", MAX_TUPLE_SIZE);
+    return tuple;
+}
+
+Item item_struct(Lowering *l, Node *node, ItemList fields, const StructType *record) {
+    Item tuple = item_tuple(l, node, fields);
+    tuple.record = record;
     return tuple;
 }
 
@@ -84,21 +94,25 @@ Item item_convert(Lowering *l, Item item, Item like) {
         return item_error();
     if (like.kind != ITEM_TUPLE)
         return item_scalar(item.node, item_to_type(l, item, item_type(like)));
+    if (like.record &&
+        (item.kind != ITEM_TUPLE || (item.record ? item.record != like.record : item.count != like.count)))
+        return lowering_error(l, item.node, "expected a struct '%s', but this is %s", like.record->name,
+                              item_describe(l, item));
     if (item.kind != ITEM_TUPLE || item.count != like.count)
         return lowering_error(l, item.node, "expected a tuple of %d, but this is %s", like.count,
                               item_describe(l, item));
     ItemList components = {0};
     for (int i = 0; i < item.count; i++)
         VEC_PUSH(l->arena, &components, item_convert(l, item_component(item, i), like.components[i]));
-    return item_tuple(l, item.node, components);
+    return item_struct(l, item.node, components, like.record);
 }
 
 Item item_settle(Lowering *l, Item item) {
     if (item.kind == ITEM_LITERAL)
         return item_convert(l, item, item);
-    if (item.kind == ITEM_TYPE)
+    if (item.kind == ITEM_TYPE || (item_record(item) && item.components[0].kind == ITEM_TYPE))
         return lowering_error(l, item.node, "expected a value, but this is %s", item_describe(l, item));
-    if (item.kind != ITEM_TUPLE)
+    if (item.kind != ITEM_TUPLE || item.record)
         return item;
     ItemList components = {0};
     for (int i = 0; i < item.count; i++)
@@ -107,6 +121,8 @@ Item item_settle(Lowering *l, Item item) {
 }
 
 Item item_widen(Lowering *l, Item item, const char *role) {
+    if (item_record(item))
+        return item_settle(l, item);
     if (item.kind != ITEM_TUPLE)
         return item_expect_scalar(l, item, role) ? item_convert(l, item, item_of_type(type_widened(item_type(item))))
                                                  : item_error();
@@ -146,7 +162,7 @@ Item item_rebuild(Lowering *l, Item like, Value *const **next) {
     ItemList components = {0};
     for (int i = 0; i < like.count; i++)
         VEC_PUSH(l->arena, &components, item_rebuild(l, like.components[i], next));
-    return item_tuple(l, like.node, components);
+    return item_struct(l, like.node, components, like.record);
 }
 
 void item_name(Lowering *l, Item item, const char *name) {

@@ -49,6 +49,8 @@ static Item evaluate_const(Lowering *l, const Symbol *symbol) {
 }
 
 Item lower_const(Lowering *l, Symbol *symbol) {
+    if (symbol->from_header)
+        return symbol->define ? apply_define(l, symbol, symbol->value) : symbol->value;
     if (symbol->node && symbol->value_for != l->b.fn) {
         symbol->value = evaluate_const(l, symbol);
         symbol->value_for = l->b.fn;
@@ -69,7 +71,7 @@ static Item joined_type(Lowering *l, Node *node, Item yes, Item no) {
         ItemList types = {0};
         for (int i = 0; i < yes.count; i++)
             VEC_PUSH(l->arena, &types, joined_type(l, node, item_component(yes, i), item_component(no, i)));
-        return item_tuple(l, node, types);
+        return item_struct(l, node, types, yes.record ? yes.record : no.record);
     }
     if (!item_is_scalar(yes) || !item_is_scalar(no) || (item_type(yes) == TYPE_BOOL) != (item_type(no) == TYPE_BOOL))
         return lowering_error(l, node,
@@ -130,12 +132,13 @@ static Item lower_binary(Lowering *l, Node *node) {
     return lower_operator(l, node, node->op, left, lower_expression(l, node_child(node, 1)));
 }
 
+/* Of an array's element, only that field is read. */
 static Item lower_field(Lowering *l, Node *node) {
+    if (node_child(node, 0)->kind == NODE_INDEX)
+        return lower_subscript(l, node);
     Item base = lower_expression(l, node_child(node, 0));
-    if (base.kind == ITEM_ERROR)
-        return base;
-    return lowering_error(l, node, "only a struct has fields such as '%s', but this is %s", node->text,
-                          item_describe(l, base));
+    const Field *field = struct_find_field(l, node, base);
+    return field ? base.components[field - base.record->fields.items] : item_error();
 }
 
 static Item lower_by_kind(Lowering *l, Node *node) {

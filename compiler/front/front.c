@@ -60,7 +60,7 @@ static void lower_items(Program *program, Module *module, Module *spare) {
                 lower_const(&consts, item);
             } else if (item->kind == SYMBOL_FN) {
                 lower_scalar_function(program, program->is_library ? module : spare, item);
-            } else {
+            } else if (item->kind == SYMBOL_KERNEL) {
                 bool kept = is_exported(program, item) && (!only || strcmp(only, item->name) == 0);
                 lower_kernel(program, kept ? module : spare, spare, item);
             }

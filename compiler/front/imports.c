@@ -48,21 +48,31 @@ static const char *search(Program *program, const File *importer, const char *na
     return NULL;
 }
 
-static File *load_import(Loader *loader, const File *importer, const Node *import) {
+static bool is_header(const Node *import) {
+    const char *extension = strrchr(import->text, '.');
+    return extension && strcmp(extension, ".h") == 0;
+}
+
+/* NULL for a C header, and after an error. */
+static File *load_import(Loader *loader, File *importer, const Node *import) {
     Program *program = loader->program;
-    const char *name = import->text, *extension = strrchr(name, '.');
-    if (extension && strcmp(extension, ".h") == 0) {
-        diag_error(program->diags, import->span, "importing from a C header is not supported");
-        return NULL;
-    }
-    if (node_child(import, 0)) {
-        diag_error(program->diags, import->span,
-                   "only a C header is imported by name, and that is not supported; import the whole of '%s'", name);
+    const char *name = import->text;
+    if (is_header(import) != (node_child(import, 0) != NULL)) {
+        if (is_header(import))
+            diag_error(program->diags, import->span,
+                       "list the names to take from a C header, as in import \"%s\" (WIDTH, Body);", name);
+        else
+            diag_error(program->diags, import->span,
+                       "only a C header, ending in .h, is imported by name; import the whole of '%s'", name);
         return NULL;
     }
     const char *path = search(program, importer, name);
     if (!path) {
         diag_error(program->diags, import->span, "cannot find '%s' beside this file or in any -I directory", name);
+        return NULL;
+    }
+    if (is_header(import)) {
+        c_header_import(program, importer, import, real_path(program, path));
         return NULL;
     }
     File *known = map_get(&loader->files, real_path(program, path));
@@ -79,7 +89,7 @@ static void load_imports(Loader *loader, File *file) {
     Map seen = {.arena = program->arena}; // Of paths as written, and of files.
     map_put(&seen, file, file);
     VEC_FOR(item, &file->tree->children) {
-        if ((*item)->kind != NODE_IMPORT || map_get(&seen, (*item)->text))
+        if ((*item)->kind != NODE_IMPORT || (!is_header(*item) && map_get(&seen, (*item)->text)))
             continue;
         if (program->diags->list.count >= DIAG_MAX_MESSAGES)
             return;

@@ -5,6 +5,8 @@
 #include "compiler/ir/ir.h"
 #include "grammar/ast.h"
 
+enum { MAX_TUPLE_SIZE = 256 };
+
 typedef enum {
     ITEM_ERROR, // Already reported. Everything accepts it silently: one mistake, one message.
     ITEM_SCALAR,
@@ -20,8 +22,10 @@ typedef struct {
     Value *array;
     Value *indices[MAX_RANK];
     int num_indices;
-    Value *in_range;       // Whether all those indices are.
-    const char *read_only; // The parameter that forbids writes through it, or NULL.
+    Value *in_range;          // Whether all those indices are.
+    const StructType *record; // Of an array of structs, whose last axis the source does not see.
+    const Field *field;       // Of one such element, if the view is only this field of it.
+    const char *read_only;    // The parameter that forbids writes through it, or NULL.
 } View;
 
 typedef struct Item Item;
@@ -36,7 +40,8 @@ struct Item {
         struct {
             const Item *components;
             int count;
-            int size; // Of all components, nested ones too.
+            int size;                 // Of all components, nested ones too.
+            const StructType *record; // If it is a struct, or a struct's type.
         };
     };
 };
@@ -54,6 +59,7 @@ static inline Item item_literal(Node *node, Literal literal) {
 static inline Item item_of_type(Type type) { return (Item){.kind = ITEM_TYPE, .type = type}; }
 
 static inline bool item_is_scalar(Item item) { return item.kind == ITEM_SCALAR || item.kind == ITEM_LITERAL; }
+static inline const StructType *item_record(Item item) { return item.kind == ITEM_TUPLE ? item.record : NULL; }
 /* Of a scalar, a literal alone, or a type. */
 static inline Type item_type(Item item) {
     return item.kind == ITEM_SCALAR ? item.value->type : item.kind == ITEM_LITERAL ? item.literal.type : item.type;

@@ -79,39 +79,74 @@ static Value *build_param(Lowering *l, const char *name, Type type, Role role, i
     return param;
 }
 
-/* How many arguments of the C function a parameter is. */
+/* How many arguments of the C function a parameter is, once a struct is taken apart. */
 static int num_positions(const Node *param) {
     const Node *type = node_child(param, 0);
     bool strided = type && type->kind == NODE_ARRAY_TYPE && node_child(type, 2);
-    return 1 + (strided ? node_child(type, 1)->children.count : 0);
+    const Node *element = type && type->kind == NODE_ARRAY_TYPE ? node_child(type, 0) : type;
+    const StructType *record =
+        element && element->symbol && element->symbol->from_header ? item_record(element->symbol->value) : NULL;
+    if (record && element == type)
+        return record->fields.count;
+    return 1 + (strided ? node_child(type, 1)->children.count + (record != NULL) : 0);
+}
+
+static void set_record(Lowering *l, Op *param, const StructType *record) {
+    StructTypeList *records = &l->b.fn->records;
+    int index = 0;
+    while (index < records->count && records->items[index] != record)
+        index++;
+    if (index == records->count)
+        VEC_PUSH(&l->b.fn->module->arena, records, record);
+    op_set_attr(param, ATTR_RECORD, index);
 }
 
 /* C has no 16-bit floats, so such a scalar arrives as an f32. */
+static Value *build_scalar_param(Lowering *l, const char *name, Type type, const StructType *record, int position) {
+    Value *param = build_param(l, name, type_is_float(type) ? type_widened(type) : type, ROLE_SCALAR, position);
+    if (record)
+        set_record(l, param->op, record);
+    return build_cast(&l->b, type, param);
+}
+
 static Item lower_scalar_param(Lowering *l, Node *param, int position) {
     Item type = lower_expression(l, node_child(param, 0));
     if (type.kind == ITEM_ERROR)
         return type;
-    Type passed = type_is_float(type.type) ? type_widened(type.type) : type.type;
-    return item_scalar(param, build_cast(&l->b, type.type, build_param(l, param->text, passed, ROLE_SCALAR, position)));
+    if (!item_record(type))
+        return item_scalar(param, build_scalar_param(l, param->text, type.type, NULL, position));
+    ValueList values = {0};
+    VEC_FOR(field, &type.record->fields) {
+        const char *name = arena_printf(l->arena, "%s.%s", param->text, field->name);
+        VEC_PUSH(l->arena, &values, build_scalar_param(l, name, field->type, type.record, position++));
+    }
+    return struct_of_values(l, param, type.record, values);
 }
 
 static Item lower_array_param(Lowering *l, Node *param, int position) {
-    const Node *type = node_child(param, 0), *mode = node_child(param, 1);
+    Node *type = node_child(param, 0), *mode = node_child(param, 1);
     Item element = lower_expression(l, node_child(type, 0));
+    const StructType *record = item_record(element);
+    if (!struct_expect_rank(l, type, element))
+        return item_error();
     Value *operands[2 * MAX_RANK];
     int count = 0;
     VEC_FOR(size, &node_child(type, 1)->children)
         if (!(operands[count++] = lower_size(l, *size)) || element.kind == ITEM_ERROR)
             return item_error();
+    if (record)
+        operands[count++] = const_i64(l->b.fn, record_units(record));
     for (int axis = 0; axis < num_positions(param) - 1; axis++)
         operands[count++] = build_param(l, arena_printf(l->arena, "%s_stride%d", param->text, axis), TYPE_I64,
                                         ROLE_STRIDE, position + 1 + axis);
-    Value *array = build_value(&l->b, OP_ARRAY, element.type, operands, count);
+    Value *array = build_value(&l->b, OP_ARRAY, record ? record->unit : element.type, operands, count);
+    if (record)
+        set_record(l, array->op, record);
     set_position(l, array, param->text, position);
     op_set_attr(array->op, ATTR_ACCESS, !mode ? ACCESS_IN : strcmp(mode->text, "out") == 0 ? ACCESS_OUT : ACCESS_INOUT);
     if (node_child(type, 2))
         op_set_attr(array->op, ATTR_STRIDED, 1);
-    return view_item(l, param, (View){.array = array, .read_only = mode ? NULL : param->text});
+    return view_item(l, param, (View){.array = array, .record = record, .read_only = mode ? NULL : param->text});
 }
 
 /* Lowers the arrays, or the others. Returns the position after the last parameter. */
@@ -225,7 +260,7 @@ void lower_scalar_function(Program *program, Module *module, const Symbol *funct
     const NodeList *params = &node_child(function->node, 0)->children;
     VEC_FOR(param, params) {
         const Node *type = node_child(*param, 0);
-        if (!type || type->kind != NODE_NAME || type->rejected)
+        if (!type || type->kind != NODE_NAME || type->rejected || type->symbol->from_header)
             return;
     }
     Lowering l = lowering_start(program, function_create(module, function->name, function->node->span));

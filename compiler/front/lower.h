@@ -13,7 +13,6 @@ enum {
     MAX_KERNEL_WORK = 500000,  // Syntax nodes visited and values made, for one combination of generics,
     MAX_TOTAL_WORK = 2000000,  // and for the whole program.
     MAX_COMBINATIONS = 1024,   // Of one kernel's generics.
-    MAX_TUPLE_SIZE = 256,
 };
 
 typedef struct Call Call;
@@ -77,6 +76,8 @@ ValueList branch_end(Lowering *l, const Branch *branch, ValueList yes, ValueList
 /* "an f32", "a tuple of 2" and so on. */
 const char *item_describe(Lowering *l, Item item);
 Item item_tuple(Lowering *l, Node *node, ItemList components);
+/* A plain tuple if the record is NULL. */
+Item item_struct(Lowering *l, Node *node, ItemList fields, const StructType *record);
 /* Reports anything but a scalar or a literal. `role` completes "… must be a scalar". */
 bool item_expect_scalar(Lowering *l, Item item, const char *role);
 /* By the rules of assignment. `like` is a type, a scalar, or a tuple of them. */
@@ -85,7 +86,7 @@ Value *item_to_type(Lowering *l, Item item, Type type);
 Item item_cast(Lowering *l, Item item, Type type);
 /* Gives each literal in it the type that it has alone. */
 Item item_settle(Lowering *l, Item item);
-/* The same, with small types widened. Only scalars and tuples of them pass. */
+/* The same, with small types widened, except in a struct. Only scalars and tuples of them pass. */
 Item item_widen(Lowering *l, Item item, const char *role);
 Value *item_condition(Lowering *l, Item item);
 /* Any integer, as an i64. */
@@ -146,7 +147,21 @@ void lower_kernel_call(Lowering *l, Node *call);
 
 // ---- access.c: arrays
 
-static inline int view_rank(const View *view) { return array_rank(view->array) - view->num_indices; }
+static inline int view_rank(const View *view) {
+    return array_rank(view->array) - view->num_indices - (view->record != NULL);
+}
+/* A scalar type, or a struct's. */
+Item view_element_type(Lowering *l, const View *view);
+/* The name of one of those. */
+static inline const char *element_name(Item type) {
+    return item_record(type) ? type.record->name : type_name(type.type);
+}
+static inline bool elements_agree(Item a, Item b) {
+    return item_record(a) == item_record(b) && (item_record(a) || a.type == b.type);
+}
+/* These take a view of one element. */
+Item view_load(Lowering *l, Node *node, const View *element);
+void view_store(Lowering *l, const View *element, Item value);
 static inline Value *view_size(const View *view, int axis) { return array_size(view->array, view->num_indices + axis); }
 Item view_item(Lowering *l, Node *node, View view);
 /* The view or the semaphores that an expression names, with a message for anything else. */
@@ -162,6 +177,21 @@ Item lower_atomic_update(Lowering *l, Node *node);
 /* A shape's size: an i64 that is not a negative constant. */
 Value *lower_size(Lowering *l, Node *node);
 void lower_scratch_declaration(Lowering *l, Node *node);
+
+// ---- structs.c
+
+Item struct_type_of(Lowering *l, const StructType *record);
+Item struct_of_values(Lowering *l, Node *node, const StructType *record, ValueList values);
+/* The field that `access` names, of a struct or of a view of one. NULL after an error. */
+const Field *struct_find_field(Lowering *l, Node *access, Item base);
+Item struct_with_field(Lowering *l, Item whole, const Field *field, Item value);
+/* Whether this array type has room for the axis that a struct adds. */
+bool struct_expect_rank(Lowering *l, Node *type, Item element);
+/* A plain view of one of the units that a field of an element takes. */
+View struct_unit(Lowering *l, const View *element, const Field *field, int part);
+/* Of the view's field if it has one, else of all fields. */
+Item struct_load(Lowering *l, Node *node, const View *element);
+void struct_store(Lowering *l, const View *element, Item value);
 
 // ---- transfer.c
 

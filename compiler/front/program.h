@@ -58,6 +58,7 @@ struct Symbol {
     const Item *define;     // What -D gave it, or NULL.
     SymbolList dimensions;  // Of a kernel or a function, by first appearance.
     bool is_dimension;      // A generic may be one too.
+    bool from_header;       // A const or a type whose `value` a C header gave.
 
     // While names are resolved.
     Symbol *shadowed;        // The next outer local of its name,
@@ -76,6 +77,7 @@ struct File {
     const Source *source;
     Node *tree;
     VEC(File *) imports;
+    ItemList from_headers; // Literals and struct types, each with the node of its name.
     SymbolList items;
     Map names;
 };
@@ -101,6 +103,7 @@ typedef struct {
     VEC(Setting) settings;
     VEC(File *) files; // The one that was asked for comes first.
     File builtins;
+    ItemList structs; // The type of each that was imported.
     bool is_library;
     int64_t work; // Of all lowering so far.
     bool gave_up; // A limit was passed.
@@ -118,6 +121,11 @@ void program_report_unused_options(Program *program);
 
 /* Parses the source and all that it imports. False after reporting an error. */
 bool program_load(Program *program, const Source *source);
+
+// ---- c_header.c
+
+/* Adds the names that the import lists to the file's `from_headers`, or reports why not. The path is absolute. */
+void c_header_import(Program *program, File *importer, const Node *import, const char *path);
 
 // ---- scope.c
 

@@ -139,7 +139,7 @@ static void resolve_item(Resolver *r, Symbol *item) {
         resolve_kernel(r, item);
     } else if (item->kind == SYMBOL_FN) {
         resolve_function(r, item);
-    } else {
+    } else if (!item->from_header) {
         resolve_value_type(r, node_child(item->node, 0));
         resolve_expression(r, node_child(item->node, 1));
     }

@@ -56,9 +56,10 @@ static Symbol *bind_callee(Resolver *r, Node *call, int num_arguments) {
         resolver_reject(r, call, "'%s' is a reduction and needs a 'for', as in sum(x[j] for j in N)", call->text);
     else if (callee->builtin)
         check_count(r, call, callee->builtin->num_arguments, num_arguments);
+    else if (callee->kind == SYMBOL_TYPE)
+        check_count(r, call, callee->from_header ? callee->value.count : 1, num_arguments);
     else
-        check_count(r, call, callee->kind == SYMBOL_TYPE ? 1 : node_child(callee->node, 0)->children.count,
-                    num_arguments);
+        check_count(r, call, node_child(callee->node, 0)->children.count, num_arguments);
     return callee;
 }
 

@@ -75,15 +75,22 @@ static void resolve_assigned_name(Resolver *r, Node *target) {
                             : ", whose points are independent; use a reduction or a scan");
 }
 
+static bool is_element(const Node *node) {
+    return (node->kind == NODE_FIELD ? node_child(node, 0) : node)->kind == NODE_INDEX;
+}
+
 static void resolve_target(Resolver *r, Node *target) {
     if (target->kind == NODE_NAME) {
         resolve_assigned_name(r, target);
+    } else if (target->kind == NODE_FIELD && node_child(target, 0)->kind == NODE_NAME) {
+        resolve_assigned_name(r, node_child(target, 0));
+        target->rejected = node_child(target, 0)->rejected;
     } else if (target->kind == NODE_TUPLE) {
         VEC_FOR(component, &target->children)
             resolve_target(r, *component);
     } else {
         resolve_expression(r, target);
-        if (target->kind != NODE_INDEX)
+        if (!is_element(target))
             resolver_reject(r, target, "only a var, an array element or a tuple of them can be assigned");
         else if (r->context.body == IN_FUNCTION)
             resolver_reject(r, target, "a function is pure, and cannot write to an array");
@@ -95,7 +102,7 @@ static void resolve_atomic(Resolver *r, Node *node) {
     if (!has_word && (node->op == OPERATOR_NONE || node->op == OPERATOR_MUL || node->op == OPERATOR_DIV))
         resolver_reject(r, node, "an atomic takes +=, -=, min=, max=, &=, |= or ^=, but not %s=",
                         node->text ? node->text : operator_text(node->op));
-    else if (node_child(node, 0)->kind != NODE_INDEX)
+    else if (!is_element(node_child(node, 0)))
         resolver_reject(r, node, "an atomic updates an array element");
     check_place(r, node);
     resolve_expression(r, node_child(node, 0));

@@ -47,8 +47,20 @@ static void declare_builtins(Program *program) {
     add_item(program, file, SYMBOL_CONST, "nan", NULL)->value = item_literal(NULL, literal_float(NAN));
 }
 
+static void declare_from_headers(Program *program, File *file) {
+    VEC_FOR(value, &file->from_headers) {
+        bool is_type = item_record(*value);
+        Symbol *symbol = add_item(program, file, is_type ? SYMBOL_TYPE : SYMBOL_CONST, value->node->text, value->node);
+        symbol->from_header = true;
+        symbol->value = *value;
+        symbol->define = is_type ? NULL : program_use_define(program, symbol->name);
+    }
+}
+
 void program_declare(Program *program) {
     declare_builtins(program);
+    VEC_FOR(file, &program->files)
+        declare_from_headers(program, *file);
     VEC_FOR(file, &program->files)
         VEC_FOR(item, &(*file)->tree->children) {
             Node *node = *item;
@@ -60,6 +72,15 @@ void program_declare(Program *program) {
         }
 }
 
+/* Two imports may take the same thing from a C header. */
+static bool are_one(const Symbol *a, const Symbol *b) {
+    if (!a || !a->from_header || !b->from_header || item_record(a->value) != item_record(b->value))
+        return false;
+    Literal x = a->value.literal, y = b->value.literal;
+    return item_record(a->value) ||
+           (x.type == y.type && (x.type == TYPE_F32 ? x.real == y.real : x.integer == y.integer));
+}
+
 Symbol *file_find(const File *file, const char *name, Symbol **rival) {
     Symbol *found = map_get(&file->names, name);
     *rival = NULL;
@@ -67,7 +88,7 @@ Symbol *file_find(const File *file, const char *name, Symbol **rival) {
         return found;
     VEC_FOR(import, &file->imports) {
         Symbol *symbol = map_get(&(*import)->names, name);
-        if (symbol)
+        if (symbol && !are_one(found, symbol))
             *(found ? rival : &found) = symbol;
     }
     return found;

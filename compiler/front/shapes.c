@@ -46,9 +46,9 @@ static Item match_array(Lowering *l, const Node *call, const Node *param, Item a
     if (view_rank(&view) != rank)
         return lowering_error(l, argument.node, "'%s' of '%s' has rank %d, but this has rank %d", param->text,
                               call->text, rank, view_rank(&view));
-    if (view.array->type != element.type)
+    if (!elements_agree(view_element_type(l, &view), element))
         return lowering_error(l, argument.node, "'%s' of '%s' holds %s, but this holds %s", param->text, call->text,
-                              type_name(element.type), type_name(view.array->type));
+                              element_name(element), element_name(view_element_type(l, &view)));
     if (mode && view.read_only)
         return lowering_error(l, argument.node, "'%s' of '%s' is %s, but '%s' is read-only", param->text, call->text,
                               mode->text, view.read_only);

@@ -39,20 +39,30 @@ typedef struct {
 
 typedef VEC(Write) WriteList;
 
+/* Of `v` and of `v.mass`; NULL for an array's element. */
+static Symbol *assigned_var(const Node *target) {
+    const Node *base = target->kind == NODE_FIELD ? node_child(target, 0) : target;
+    return base->kind == NODE_NAME ? base->symbol : NULL;
+}
+
 static void plan_writes(Lowering *l, Node *target, Item value, WriteList *writes) {
     if (target->kind == NODE_TUPLE) {
         bool matches = expect_tuple_like(l, value, target);
         for (int i = 0; i < target->children.count; i++)
             plan_writes(l, node_child(target, i), matches ? item_component(value, i) : item_error(), writes);
     } else if (!target->rejected) {
-        Item element = target->kind == NODE_INDEX ? lower_element_target(l, target) : item_error();
+        Item element = assigned_var(target) ? item_error() : lower_element_target(l, target);
         VEC_PUSH(l->arena, writes, (Write){target, element, value});
     }
 }
 
 static void write_var(Lowering *l, Node *node, const Write *write) {
-    Symbol *var = write->target->symbol;
-    Item old = var->value, value = write->value;
+    Symbol *var = assigned_var(write->target);
+    const Field *field = write->target->kind == NODE_FIELD ? struct_find_field(l, write->target, var->value) : NULL;
+    if (write->target->kind == NODE_FIELD && !field)
+        return;
+    Item old = field ? var->value.components[field - var->value.record->fields.items] : var->value;
+    Item value = write->value;
     old.node = write->target;
     if (node->op != OPERATOR_NONE)
         value = lower_operator(l, node, node->op, old, value);
@@ -64,20 +74,16 @@ static void write_var(Lowering *l, Node *node, const Write *write) {
                                item_describe(l, value), var->name, item_describe(l, old));
     value = item_convert(l, value, old);
     if (value.kind != ITEM_ERROR)
-        var->value = value;
+        var->value = field ? struct_with_field(l, var->value, field, value) : value;
     item_name(l, value, var->name);
 }
 
 static void write_element(Lowering *l, Node *node, const Write *write) {
     const View *view = write->element.view;
     Item value = write->value;
-    if (node->op != OPERATOR_NONE) {
-        Value *old = build_load(&l->b, view->array, view->in_range, view->indices);
-        value = lower_operator(l, node, node->op, item_scalar(write->target, old), value);
-    }
-    Value *stored = item_to_type(l, value, view->array->type);
-    if (stored)
-        build_store(&l->b, view->array, view->in_range, view->indices, stored);
+    if (node->op != OPERATOR_NONE)
+        value = lower_operator(l, node, node->op, view_load(l, write->target, view), value);
+    view_store(l, view, value);
 }
 
 /* The right side and all the indices are evaluated before anything is written. */
@@ -85,7 +91,7 @@ static void lower_assignment(Lowering *l, Node *node) {
     WriteList writes = {0};
     plan_writes(l, node_child(node, 0), lower_expression(l, node_child(node, 1)), &writes);
     VEC_FOR(write, &writes) {
-        if (write->target->kind == NODE_NAME)
+        if (assigned_var(write->target))
             write_var(l, node, write);
         else if (write->element.kind != ITEM_ERROR)
             write_element(l, node, write);

@@ -83,7 +83,7 @@ static bool lower_endpoint(Lowering *l, Node *node, Endpoint *end) {
     VEC_FOR(subscript, &subscripts)
         valid &= (*subscript)->kind == NODE_SLICE ? add_slice(l, end, *subscript)
                                                   : view_subscript(l, &end->view, *subscript);
-    while (view_rank(&end->view) > 0)
+    while (end->view.num_indices < array_rank(end->view.array))
         add_slice(l, end, NULL);
     return valid;
 }
@@ -159,14 +159,16 @@ static void check_overlap(Lowering *l, Node *node, Transfer *transfer, const End
 
 static bool endpoints_agree(Lowering *l, Node *node, const Endpoint *from, const Endpoint *to) {
     const Value *source = from->view.array, *destination = to->view.array;
-    if (source->type != destination->type)
+    Item held = view_element_type(l, &from->view), wanted = view_element_type(l, &to->view);
+    int hidden = item_record(held) != NULL;
+    if (!elements_agree(held, wanted))
         lowering_error(l, node, "a dma copies bits and needs one element type, but '%s' holds %s and '%s' holds %s",
-                       source->name, type_name(source->type), destination->name, type_name(destination->type));
+                       source->name, element_name(held), destination->name, element_name(wanted));
     else if (from->num_slices != to->num_slices)
         lowering_error(l, node,
                        "the sides of a dma must have equal sizes, but the source has rank %d and the "
                        "destination rank %d",
-                       from->num_slices, to->num_slices);
+                       from->num_slices - hidden, to->num_slices - hidden);
     else
         return view_expect_writable(l, to->node, &to->view);
     return false;

@@ -44,6 +44,8 @@ Function *clone_function(Module *module, const Function *fn) {
     copy->stage = fn->stage;
     VEC_FOR(arg, &fn->type_args)
         VEC_PUSH(&module->arena, &copy->type_args, (TypeArg){module_intern(module, arg->name), arg->type});
+    VEC_FOR(record, &fn->records)
+        VEC_PUSH(&module->arena, &copy->records, *record);
     VEC_FOR(remark, &fn->remarks)
         VEC_PUSH(&module->arena, &copy->remarks,
                  (Remark){remark->pass, remark->span, module_intern(module, remark->message)});

@@ -6,7 +6,7 @@
 #pragma once
 
 #include "compiler/ir/ops.h"
-#include "compiler/ir/type.h"
+#include "compiler/ir/record.h"
 #include "support/diag.h"
 #include "support/map.h"
 
@@ -82,10 +82,13 @@ typedef struct {
     const char *message;
 } Remark;
 
+typedef VEC(const StructType *) StructTypeList;
+
 struct Function {
     Module *module;
     const char *name; // The kernel's, interned.
     VEC(TypeArg) type_args;
+    StructTypeList records; // The structs in its signature. They live in the diagnostics' arena, and IR text has none.
     Span span;
     Stage stage;
     Region *body;
@@ -111,6 +114,8 @@ Function *function_create(Module *module, const char *name, Span span);
 const char *function_symbol(const Function *fn);
 /* The `param` and `array` ops, by position. */
 OpList function_params(const Function *fn, Arena *arena);
+/* The struct that an `array` holds, or that a `param` is a field of; else NULL. */
+const StructType *param_record(const Op *param);
 /* A repeat of the same words at the same place is dropped. */
 __attribute__((format(printf, 3, 4))) void function_remark(Function *fn, Span span, const char *format, ...);
 

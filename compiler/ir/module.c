@@ -44,6 +44,12 @@ const char *function_symbol(const Function *fn) {
     return module_intern(fn->module, text_string(&symbol));
 }
 
+const StructType *param_record(const Op *param) {
+    const StructTypeList *records = &op_function(param)->records;
+    int64_t index = op_attr(param, ATTR_RECORD, -1);
+    return index >= 0 && index < records->count ? records->items[index] : NULL;
+}
+
 OpList function_params(const Function *fn, Arena *arena) {
     OpList params = {0};
     FOR_OPS(op, fn->body)

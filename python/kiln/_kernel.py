@@ -5,7 +5,7 @@ A call's `values` are a list: one for each parameter of the C function, then one
 
 import importlib
 import numbers
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, ClassVar, NamedTuple
 
 from kiln._compiler import Program
@@ -76,6 +76,10 @@ class Kernel:
             )
             for function in functions
         ]
+        # A struct that is passed by value is a scalar for each field, named like `p.mass`.
+        self._arguments = list(dict.fromkeys(self._names[position].partition(".")[0] for position in self._positional))
+        self._fields = [name for name in self._names if "." in name]
+        self._structs = {position: entry["struct"] for position, entry in enumerate(parameters) if "struct" in entry}
         self._functions: dict[tuple[object, ...], Function] = {}
 
     @classmethod
@@ -84,19 +88,37 @@ class Kernel:
         return cls._by_key.get(key) or cls._by_key.setdefault(key, cls(program, name, key))
 
     def __repr__(self) -> str:
-        words = [self._names[position] for position in self._positional]
-        keywords = [f"{name}=None" for name in self._by_name if name not in words]
+        words = self._arguments
+        keywords = [f"{name}=None" for name in self._by_name if name.partition(".")[0] not in words]
         return f"<kiln.Kernel {self.__name__}({', '.join(words + ['*'] * bool(keywords) + keywords)})>"
 
     def _refuse(self, position: int, problem: str) -> ArgumentError:
         return ArgumentError(f"{self.__name__}: '{self._names[position]}' {problem}")
 
+    def _split_structs(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
+        """All arguments by name, with fields in place of structs."""
+        named = dict(zip(self._arguments, args, strict=False))
+        for name in kwargs:
+            if name in named:
+                raise ArgumentError(f"{self.__name__}: '{name}' was given twice")
+        named.update(kwargs)
+        owners = {}
+        for name in self._fields:
+            owner, _, field = name.partition(".")
+            struct = owners[owner] = named.get(owner)
+            if getattr(getattr(struct, "dtype", None), "names", None):
+                struct = dict(zip(struct.dtype.names, struct.item(), strict=True))  # type: ignore[union-attr]
+            named[name] = struct.get(field) if isinstance(struct, Mapping) else getattr(struct, field, None)
+        return {name: value for name, value in named.items() if name not in owners}
+
     def _bind(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> list[Any]:
-        if len(args) > len(self._positional):
+        if len(args) > len(self._arguments):
             raise ArgumentError(
-                f"{self.__name__} takes {len(self._positional)} arguments by position, but was given {len(args)};"
+                f"{self.__name__} takes {len(self._arguments)} arguments by position, but was given {len(args)};"
                 " `out` arrays and generics go by keyword"
             )
+        if self._fields:
+            args, kwargs = (), self._split_structs(args, kwargs)
         values: list[Any] = [None] * len(self._names)
         for index, value in enumerate(args):
             values[self._positional[index]] = value

@@ -9,7 +9,7 @@ import numpy as np
 from kiln import _native
 from kiln._compiler import CPU
 from kiln._errors import ArgumentError
-from kiln._kernel import Function, Kernel, results
+from kiln._kernel import DTYPE_NAMES, Function, Kernel, results
 
 DLPACK_VERSION = (1, 0)
 # Before 2.1, NumPy speaks only the DLPack that has no version, and no read-only arrays.
@@ -55,6 +55,30 @@ def _export(array: Any) -> object:
     return (array.view(f"u{array.itemsize}").__dlpack__(**_OPTIONS),)
 
 
+def _record_dtype(struct: dict[str, Any]) -> Any:
+    fields = struct["fields"]
+    formats = [make_dtype(DTYPE_NAMES[field["type"]]) for field in fields]
+    names, offsets = [field["name"] for field in fields], [field["offset"] for field in fields]
+    return np.dtype({"names": names, "formats": formats, "offsets": offsets, "itemsize": struct["bytes"]})
+
+
+def _call_with_structs(kernel: Kernel, values: list[Any]) -> Any:
+    """The compiled function takes records as views of their units, and makes `out` arrays of units."""
+    units, dtypes = list(values), {position: _record_dtype(struct) for position, struct in kernel._structs.items()}
+    for position, dtype in dtypes.items():
+        if (array := values[position]) is not None and array.dtype.names:
+            if array.dtype != dtype:
+                raise kernel._refuse(position, f"has records of {array.dtype}, but the kernel expects {dtype}")
+            units[position] = array[..., None].view(make_dtype(DTYPE_NAMES[kernel._signatures[0].types[position]]))
+    run(kernel, kernel._function(units, (CPU,), make_dtype), units, _export, np.empty, (CPU, 0))
+    for position in kernel._outs:
+        if values[position] is None:
+            values[position] = units[position].view(dtypes[position])[..., 0] if position in dtypes else units[position]
+    return results(values, kernel._outs)
+
+
 def call(kernel: Kernel, values: list[Any], first: Any) -> Any:
     kernel._check_arrays(values, np.ndarray, "all NumPy, all PyTorch, all JAX or all CuPy arrays")
+    if kernel._structs:
+        return _call_with_structs(kernel, values)
     return run(kernel, kernel._function(values, (CPU,), make_dtype), values, _export, np.empty, (CPU, 0))
