@@ -94,7 +94,8 @@ const char *scan_obstacle(const Op *scan, Arena *arena) {
 }
 
 static bool mark_scan(Builder *b, Op *op) {
-    if (op->kind != OP_SCAN || !op_enclosing(op, OP_GRID) || op_enclosing(op, OP_COMBINE))
+    if (op->kind != OP_SCAN || !op_enclosing(op, OP_GRID) || op_enclosing(op, OP_COMBINE) ||
+        op_has_attr(op, ATTR_IN_ORDER))
         return false;
     int64_t extent = loop_constant_extent(op);
     if (extent >= 0 && extent <= SMALL_LOOP)

@@ -297,6 +297,9 @@ static void add_short_loaded_rows(Variants *variants) {
         if (access->along == s->main && array_rank(access_array(access->op)) == 1 &&
             !value_is_const(loop_lo(s->main)) && survey_is_host(s, array_size(access_array(access->op), 0)))
             walk = access->op;
+    // The mean of a split's partial results hides the very row that it was made for.
+    if (walk && op_has_attr(s->main, ATTR_CHUNK) && access_array(walk)->op->kind == OP_SCRATCH)
+        return;
     if (!walk || survey_host_knows_range(s, s->main) || !is_plain(s, s->main) || !only_team_loops_steer(s) ||
         op_has_attr(s->main, ATTR_TILE) || s->axes.count > 1)
         return;

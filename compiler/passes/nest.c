@@ -12,13 +12,20 @@ static bool reads_only_constants(const Op *op, const Op *grid) {
     return !op_has(op, READS) || !op_may_write(grid, access_array(op));
 }
 
+bool nest_can_repeat_before(const Op *op, const Op *grid) {
+    for (op = op->prev; op; op = op->prev)
+        if (!op_only_computes(op) || !reads_only_constants(op, grid))
+            return false;
+    return true;
+}
+
 Op *nest_next_loop(const Op *loop, const Op *grid) {
     Op *last = loop_body(loop)->last->prev;
-    if (!last || (last->kind != OP_GRID && last->kind != OP_EACH))
+    if (!last || (last->kind != OP_GRID && last->kind != OP_EACH) || !nest_can_repeat_before(last, grid))
         return NULL;
     // Between two binders of a grid there is only what `hoist` put there, and will put there again.
     for (const Op *op = last->prev; op; op = op->prev)
-        if (!op_only_computes(op) || !reads_only_constants(op, grid) || (last->kind == OP_EACH && op_holds(op, LOOP)))
+        if (last->kind == OP_EACH && op_holds(op, LOOP))
             return NULL;
     return last;
 }
@@ -111,6 +118,13 @@ static bool is_narrow(const Value *value) {
 
 bool op_is_narrow_product(const Op *op) {
     return op->kind == OP_MUL && is_narrow(op_operand(op, 0)) && is_narrow(op_operand(op, 1));
+}
+
+bool op_holds_narrow_product(const Op *loop) {
+    FOR_NESTED_OPS(op, loop_body(loop))
+        if (op_is_narrow_product(op))
+            return true;
+    return false;
 }
 
 const char *host_scan_obstacle(const Op *scan) {

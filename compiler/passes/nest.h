@@ -3,8 +3,11 @@
 
 #include "compiler/passes/regions.h"
 
-/* The `grid` or `each` that ends a loop's body, if all that stands before it can be repeated by each of its points,
- * whenever they run: it only computes, from arrays that `grid`, the launch, does not write. Else NULL. */
+/* Whether all that stands before an op in its region can be repeated at any time: it only computes, from arrays that
+ * `grid`, the launch, does not write. */
+bool nest_can_repeat_before(const Op *op, const Op *grid);
+/* The `grid` or `each` that ends a loop's body, if each of its points can repeat all that stands before it. Else NULL.
+ */
 Op *nest_next_loop(const Op *loop, const Op *grid);
 /* The launch's grid and the loops that follow from it in that way, while the host knows their ranges. */
 OpList nest_axes(Op *grid, Arena *arena);
@@ -24,6 +27,7 @@ bool op_is_workspace(const Op *op);
 int op_size(const Op *op);
 /* Whether it is a float or integer product of two 16-bit floats or two bytes, as tensor cores take. */
 bool op_is_narrow_product(const Op *op);
+bool op_holds_narrow_product(const Op *loop);
 /* Why the steps of a scan around grids must stay on the host, whatever they touch. NULL if they need not. */
 const char *host_scan_obstacle(const Op *scan);
 /* Moves a host scan's own checks to a copy before it, so that the rest may move to the device. */

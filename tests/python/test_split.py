@@ -74,6 +74,21 @@ class Regular(unittest.TestCase):
         np.testing.assert_array_equal(out["y"], x[3:].sum(0))
         self.assertEqual(out.stats["launches"], 2)
 
+    def test_a_short_outer_binder_leaves_the_split_to_the_inner_one(self):
+        source = """kernel k(x: f32[M, N], out y: f32[2]) {
+          grid {
+            let top = max(sum(x[i, j] for j in N) for i in M);
+            y[0] = top;
+            y[1] = sum(x[i, j] - top for i in M, j in N);
+          }
+        }"""
+        x = np.zeros((2, 70001), "f4")
+        x[:, ::999] = whole_numbers(2, 71)
+        out = run(source, "sim", "--stats", x=x)
+        top = x.sum(1).max()
+        np.testing.assert_allclose(out["y"], [top, (x.astype("f8") - top).sum()], rtol=1e-6)
+        self.assertGreater(out.stats["workspace_bytes"], 2 * 2 * 16 * 4)
+
     def test_a_product_with_a_long_inner_side(self):
         a, b = whole_numbers(8, 2104), whole_numbers(2104, 8)
         out = run(EXAMPLES / "matmul.tile", "sim", "--stats", a=a, b=b)
@@ -142,6 +157,41 @@ class Loaded(unittest.TestCase):
         self.assertEqual((np.count_nonzero(out["y"]), out.stats["launches"]), (19998, 3))
         with self.assertRaisesRegex(KilnError, "index out of range"):
             run(source, "sim", start=np.array([0, 5, 1 << 30], "i4"), y=y)
+
+
+class ManyRows(unittest.TestCase):
+    """Past 33,792 rows, only the long ones are split."""
+
+    ROWS, LENGTH = 34000, 1 << 19
+    SOURCE = """kernel k(x: f32[E, 8], lo: i32[B], hi: i32[B], out y: f32[B, 8], out at: i64[B, 8]) {
+      grid b in B, d in 8 {
+        y[b, d] = sum(x[r, d] for r in lo[b]..hi[b]);
+        at[b, d] = argmax(x[r, d] for r in lo[b]..hi[b]);
+      }
+    }"""
+
+    def test_rows_on_both_sides_of_the_limit(self):
+        ranges = {0: (9, 3), 5: (1, 5001), 77: (6000, 6064), 78: (7000, 7065), self.ROWS - 1: (9000, 9003)}
+        x, (lo, hi) = whole_numbers(self.LENGTH, 8), np.zeros((2, self.ROWS), "i4")
+        y, at = np.zeros((self.ROWS, 8)), np.full((self.ROWS, 8), -1)
+        for row, bounds in ranges.items():
+            lo[row], hi[row] = bounds
+            if len(values := x[lo[row] : hi[row]]):
+                y[row], at[row] = values.sum(0), lo[row] + values.argmax(0)
+        out = run(self.SOURCE, "sim", "--stats", x=x, lo=lo, hi=hi)
+        np.testing.assert_array_equal(out["y"], y)
+        np.testing.assert_array_equal(out["at"], at)
+        self.assertEqual(out.stats["launches"], 5)
+
+    def test_overlapping_ranges_that_fill_the_list_are_each_visited_once(self):
+        source = """kernel k(lo: i32[B], hi: i32[B], inout y: i32[E, 64]) {
+          grid b in B, r in lo[b]..hi[b] { if r % 64 == 0 { each d in 64 { atomic y[r, d] += 1; } } }
+        }"""
+        for long_rows in (3, 1500):
+            lo, hi = np.zeros((2, self.ROWS), "i4")
+            hi[:long_rows] = 65
+            out = run(source, "sim", "--stats", lo=lo, hi=hi, y=np.zeros((1 << 16, 64), "i4"))
+            self.assertEqual((out["y"].sum(), out["y"][64, 63], out.stats["launches"]), (128 * long_rows, long_rows, 4))
 
 
 class NearField(unittest.TestCase):

@@ -19,6 +19,8 @@ enum {
     LOADED_LEAST_ROW_WORK = 4096, // A shorter row holds up nothing.
     LOADED_WORK_PER_ROW = 64,     // What a row must do on average, to pay for its part in the plan.
     LOADED_CHUNKS_PER_BLOCK = 8,  // For each lane of each processor: chunks differ in length, so there are many.
+    OUTLIER_LEAST_WORK = 1 << 22, // Looking for long rows then adds little.
+    OUTLIER_CHUNKS_PER_PROCESSOR = 64,
 };
 
 /* How the loop's points will take threads. Work is counted in terms of innermost loops. */
@@ -45,21 +47,30 @@ static Style style_of(Kind kind, const Target *target) {
 }
 
 /* Whether each of the two factors lacks an axis that the other has. */
-static bool is_matrix_product(const Site *site, const Survey *s, const Op *op) {
+static bool is_matrix_product(const Dependence *deps, LoopSet axes, const Op *op) {
     if (!op_is_narrow_product(op))
         return false;
-    LoopSet axes = 0, x = dependence_of(&s->deps, op_operand(op, 0)), y = dependence_of(&s->deps, op_operand(op, 1));
-    VEC_FOR(axis, &site->axes)
-        axes |= loop_bit(&s->deps, *axis);
+    LoopSet x = dependence_of(deps, op_operand(op, 0)), y = dependence_of(deps, op_operand(op, 1));
     return axes & x & ~y && axes & y & ~x;
+}
+
+bool holds_matrix_product(const Op *grid, Arena *arena) {
+    Dependence deps = dependence_analyse(grid, arena);
+    FOR_NESTED_OPS(op, loop_body(grid))
+        if (is_matrix_product(&deps, ~(LoopSet)0, op))
+            return true;
+    return false;
 }
 
 static Kind kind_of(const Site *site, const Target *target) {
     Survey s = survey_grid(site->grid, target, site->arena);
     if (!site_is_regular(site))
         return site->row_axes < site->axes.count ? KIND_COLUMNS : KIND_ROWS;
+    LoopSet axes = 0;
+    VEC_FOR(axis, &site->axes)
+        axes |= loop_bit(&s.deps, *axis);
     FOR_OPS(op, loop_body(site->loop))
-        if (target->lanes > 1 && !loop_holds_loops(site->loop) && is_matrix_product(site, &s, op))
+        if (target->lanes > 1 && !loop_holds_loops(site->loop) && is_matrix_product(&s.deps, axes, op))
             return KIND_PRODUCT;
     double along_loop = 0, along_axes = 0;
     VEC_FOR(access, &s.accesses)
@@ -147,7 +158,7 @@ static bool has_other_pass(const Site *site) {
 /* Then the points are never few while the loop is long. Nor is a loop worth it whose inputs are dear to repeat. */
 static bool never_pays(const Site *site) {
     VEC_FOR(axis, &site->axes)
-        if (loops_share_range(*axis, site->loop) || (*axis)->kind == OP_REDUCE)
+        if (loops_share_range(*axis, site->loop))
             return true;
     return site->needs_loops;
 }
@@ -177,8 +188,9 @@ static Cut cut_regular(const Site *site, Builder *b, const Target *target) {
         cut.pays = build_binary(b, OP_LT, cut.least_length, length);
     } else {
         Value *work = build_work(site, b, site->loop), *blocks = build_blocks(site, b, kind, style);
-        bool suits_cluster = kind == KIND_ROWS && target->max_cluster > 1 && !loop_holds_loops(site->loop);
-        bool rereads = kind == KIND_ROWS && has_other_pass(site);
+        bool suits_cluster =
+            kind == KIND_ROWS && target->max_cluster > 1 && !loop_holds_loops(site->loop) && !site_is_nested(site);
+        bool rereads = kind == KIND_ROWS && has_other_pass(site) && !site_is_nested(site);
         cut.least_length = share_of(b, style.least_chunk_work, work);
         cut.pays = const_bool(b->fn, !never_pays(site));
         also(b, &cut, reaches(b, times(b, length, work), suits_cluster ? CLUSTER_ROW_TERMS + 1 : style.least_work));
@@ -245,4 +257,26 @@ static Cut cut_loaded(const Site *site, Builder *b, const Target *target) {
 
 Cut site_cut(const Site *site, Builder *host, const Target *target) {
     return site_is_regular(site) ? cut_regular(site, host, target) : cut_loaded(site, host, target);
+}
+
+Cut site_cut_outliers(const Site *site, Builder *b, const Target *target) {
+    Value *longest = site_is_regular(site) || is_padded(site) ? NULL : build_longest(site, b, site->loop);
+    Cut cut = {.pays = const_bool(b->fn, false)};
+    if (!longest || !value_is_data(loop_lo(site->loop)) || target->lanes == 1)
+        return cut;
+    Value *work = build_work(site, b, site->loop), *row_work = times(b, longest, work);
+    Value *columns = build_points(site, b, site->row_axes, site->axes.count);
+    cut.pays = reaches(b, times(b, row_work, columns), OUTLIER_LEAST_WORK);
+    also(b, &cut, reaches(b, row_work, LOADED_LEAST_ROW_WORK));
+    also(b, &cut, reaches(b, build_points(site, b, 0, site->row_axes), 1));
+    // Each row may end in a short chunk, which doubles the list. Each item has a partial result and a merged one.
+    Value *wanted = const_i64(b->fn, (int64_t)target->processors * OUTLIER_CHUNKS_PER_PROCESSOR);
+    if (site->loop->kind == OP_REDUCE) {
+        Value *bytes = build_binary_int(b, OP_MUL, columns, 4 * partial_bytes(site));
+        wanted = build_binary(b, OP_MIN, wanted, share_of(b, WORKSPACE_BYTES, bytes));
+    }
+    cut.least_length = build_binary(b, OP_MAX, build_parts_of(b, longest, wanted),
+                                    const_i64(b->fn, style_of(KIND_COLUMNS, target).least_chunk_work));
+    cut.most_chunks = build_binary_int(b, OP_MUL, build_parts_of(b, longest, cut.least_length), 2);
+    return cut;
 }

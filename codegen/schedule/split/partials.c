@@ -63,13 +63,13 @@ void partials_store(const Partials *p, Builder *b, const Map *copies, Op *copy, 
 }
 
 /* From each of the site's accumulators to its stored value in this chunk. */
-static Map load_partials(const Partials *p, Builder *b, Value *chunk) {
+static Map load_partials(const Partials *p, Builder *b, const Map *copies, Value *chunk, Value *predicate) {
     Value *indices[MAX_RANK];
     Map loaded = {.arena = p->site->arena};
-    build_place(p, b, &loaded, chunk, indices);
+    build_place(p, b, copies, chunk, indices);
     ValueList accumulators = accumulators_of(p->site->loop, p->site->arena);
     for (int i = 0; i < accumulators.count; i++)
-        map_put(&loaded, accumulators.items[i], build_load(b, p->arrays.items[i], const_bool(b->fn, true), indices));
+        map_put(&loaded, accumulators.items[i], build_load(b, p->arrays.items[i], predicate, indices));
     return loaded;
 }
 
@@ -90,21 +90,41 @@ static void merge_accumulator(Builder *b, const Op *op, const Map *loaded, Map *
         op_set_operand(copy, 1 + (*result)->index, rescaled ? rescaled : map_get(loaded, *result));
 }
 
+Op *partials_build_merge(const Partials *p, Builder *outside, Map *copies, Bounds chunks) {
+    const Op *old = p->site->loop;
+    Op *merge = build_loop(outside, OP_REDUCE, chunks.lo, chunks.hi, "chunk");
+    op_set_attr(merge, ATTR_CHUNK, 0);
+    Builder b = builder_at_end(loop_body(merge), old->span);
+    Map loaded = load_partials(p, &b, copies, loop_index(merge), const_bool(b.fn, true));
+    FOR_OPS(op, loop_body(old))
+        if (op_has(op, ACCUMULATES))
+            merge_accumulator(&b, op, &loaded, copies);
+    clone_op(&b, loop_body(old)->last, copies);
+    VEC_FOR(result, &old->results)
+        op_add_result(merge, (*result)->type);
+    return merge;
+}
+
 Op *partials_merge(const Partials *p, Bounds chunks) {
     Op *old = p->site->loop;
     Builder b = builder_before(old);
-    Op *merge = build_loop(&b, OP_REDUCE, chunks.lo, chunks.hi, "chunk");
-    op_set_attr(merge, ATTR_CHUNK, 0);
-    b = builder_at_end(loop_body(merge), old->span);
-    Map loaded = load_partials(p, &b, loop_index(merge)), copies = {.arena = p->site->arena};
-    FOR_OPS(op, loop_body(old))
-        if (op_has(op, ACCUMULATES))
-            merge_accumulator(&b, op, &loaded, &copies);
-    clone_op(&b, loop_body(old)->last, &copies);
+    Op *merge = partials_build_merge(p, &b, &(Map){.arena = p->site->arena}, chunks);
     VEC_FOR(result, &old->results)
-        value_forward(*result, op_add_result(merge, (*result)->type));
+        value_forward(*result, op_result(merge, (*result)->index));
     op_erase(old);
     return merge;
+}
+
+void partials_override(const Partials *p, Value *chunk, Value *predicate) {
+    Op *loop = p->site->loop;
+    Builder b = builder_after(loop);
+    Map loaded = load_partials(p, &b, &(Map){.arena = p->site->arena}, chunk, predicate);
+    VEC_FOR(result, &loop->results) {
+        Value *stored = map_get(&loaded, region_yielded(loop_body(loop), (*result)->index));
+        Value *chosen = build_value(&b, OP_SELECT, stored->type, (Value *[]){predicate, stored, stored}, 3);
+        value_replace(*result, chosen);
+        op_set_operand(chosen->op, 2, *result);
+    }
 }
 
 void site_compute_first(const Site *site) {
@@ -116,7 +136,7 @@ void site_compute_first(const Site *site) {
     partials_store(&p, &b, &copies, clone_op(&b, site->loop, &copies), zero, const_bool(b.fn, true));
 
     b = builder_before(site->loop);
-    Map loaded = load_partials(&p, &b, zero);
+    Map loaded = load_partials(&p, &b, &(Map){.arena = site->arena}, zero, const_bool(b.fn, true));
     VEC_FOR(result, &site->loop->results)
         value_forward(*result, map_get(&loaded, region_yielded(loop_body(site->loop), (*result)->index)));
     op_erase(site->loop);

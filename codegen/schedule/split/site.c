@@ -190,3 +190,23 @@ Op *site_copy_loop(const Site *site, Builder *b, Map *copies, Bounds bounds) {
     op_remove_attr(copy, ATTR_CHUNK);
     return copy;
 }
+
+// ---- The parts of further launches
+
+Builder build_launch(Builder *host, const char *name, Value *points) {
+    Op *grid = build_loop(host, OP_GRID, const_i64(host->fn, 0), points, name);
+    Builder b = builder_at_end(loop_body(grid), host->span);
+    b.before = build_yield(&b, NULL, 0);
+    return b;
+}
+
+Value *build_table(Builder *host, Type type, const char *name, Value *size) {
+    Value *table = build_scratch(host, type, SPACE_DEVICE, &size, 1);
+    table->name = module_intern(host->fn->module, name);
+    return table;
+}
+
+Value *build_parts_of(Builder *b, Value *x, Value *y) {
+    Value *last = build_binary_int(b, OP_SUB, build_binary_int(b, OP_MAX, x, 1), 1);
+    return build_binary_int(b, OP_ADD, build_binary(b, OP_DIV, last, y), 1);
+}

@@ -20,6 +20,8 @@ typedef struct {
 /* Returns NULL if a launch before the grid's could run the loop, or else the reason. */
 const char *site_find(Site *site, Arena *arena, Op *grid, Op *loop);
 static inline bool site_is_regular(const Site *site) { return site->row_depth == 0; }
+/* Whether it lies in another reduction. */
+static inline bool site_is_nested(const Site *site) { return op_enclosing(site->loop, OP_REDUCE) != NULL; }
 
 /* Copies the path and what is needed, and leaves the cursor where the loop would be. An axis whose index is in `copies`
  * is taken at that index. */
@@ -38,3 +40,10 @@ typedef struct {
 Bounds site_build_bounds(const Site *site, Builder *b, Value *row);
 /* A copy of the loop over another range. */
 Op *site_copy_loop(const Site *site, Builder *b, Map *copies, Bounds bounds);
+
+/* Adds a launch of one axis, and returns a cursor in it. */
+Builder build_launch(Builder *host, const char *name, Value *points);
+/* Workspace of one axis. */
+Value *build_table(Builder *host, Type type, const char *name, Value *size);
+/* x / y rounded up, for any x >= 0, and at least 1. */
+Value *build_parts_of(Builder *b, Value *x, Value *y);

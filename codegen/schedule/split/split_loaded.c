@@ -11,6 +11,8 @@
 #include "compiler/ir/memory.h"
 #include "compiler/passes/nest.h"
 
+enum { PLAN_THREADS = 512 };
+
 typedef struct {
     const Site *site;
     const Cut *cut;
@@ -20,24 +22,10 @@ typedef struct {
     Value *rows, *los, *his; // Of each item.
 } Plan;
 
-static Value *build_table(Builder *b, const char *name, Value *size) {
-    Value *table = build_scratch(b, TYPE_I64, SPACE_DEVICE, &size, 1);
-    table->name = module_intern(b->fn->module, name);
-    return table;
-}
-
 static Value *get(Builder *b, Value *table, Value *at) { return build_load(b, table, const_bool(b->fn, true), &at); }
 
 static void put(Builder *b, Value *table, Value *at, Value *value) {
     build_store(b, table, const_bool(b->fn, true), &at, value);
-}
-
-/* Adds a launch of one axis, and returns a cursor in it. */
-static Builder enter_launch(Builder *host, const char *name, Value *points) {
-    Op *grid = build_loop(host, OP_GRID, const_i64(host->fn, 0), points, name);
-    Builder b = builder_at_end(loop_body(grid), host->span);
-    b.before = build_yield(&b, NULL, 0);
-    return b;
 }
 
 static Value *build_row_extent(const Plan *plan, Builder *b, Value *row) {
@@ -56,9 +44,9 @@ static Value *build_total_extent(const Plan *plan, Builder *b, Value *num_rows) 
 }
 
 static void add_plan(const Plan *plan, Builder *host) {
-    Builder b = enter_launch(host, "plan", build_binary_int(host, OP_MIN, plan->num_rows, 1));
-    // Computed here, so that the scheduler does not compile these loops for every bucket of length.
-    Value *zero = const_i64(b.fn, 0), *num_rows = build_binary_int(&b, OP_MAX, plan->num_rows, 1);
+    Builder b = build_launch(host, "plan", build_binary_int(host, OP_MIN, plan->num_rows, 1));
+    op_set_attr(b.region->owner, ATTR_THREADS, PLAN_THREADS);
+    Value *zero = const_i64(b.fn, 0), *num_rows = plan->num_rows;
     Value *length = build_cdiv(&b, build_total_extent(plan, &b, num_rows), plan->cut->most_chunks);
     length = build_binary(&b, OP_MAX, length, build_binary(&b, OP_MIN, plan->cut->least_length, plan->longest));
     put(&b, plan->length, zero, length);
@@ -79,6 +67,7 @@ static void add_plan(const Plan *plan, Builder *host) {
 /* The last row whose first chunk is not past the item, a bit at a time. */
 static Value *build_search(const Plan *plan, Builder *b, Value *item, Value *num_bits) {
     Op *bits = build_loop(b, OP_SCAN, const_i64(b->fn, 0), num_bits, "bit");
+    op_set_attr(bits, ATTR_IN_ORDER, 1);
     Value *row = loop_add_carry(bits, const_i64(b->fn, 0));
     Builder inner = builder_at_end(loop_body(bits), b->span);
     Value *place = build_binary(&inner, OP_SUB, build_binary_int(&inner, OP_SUB, num_bits, 1), loop_index(bits));
@@ -91,7 +80,7 @@ static Value *build_search(const Plan *plan, Builder *b, Value *item, Value *num
 
 static void add_assignment(const Plan *plan, Builder *host) {
     Value *num_bits = build_unary(host, OP_BIT_WIDTH, plan->num_rows);
-    Builder b = enter_launch(host, "item", plan->num_items);
+    Builder b = build_launch(host, "item", plan->num_items);
     Value *item = loop_index(b.region->owner), *row = build_search(plan, &b, item, num_bits);
     Bounds whole = site_build_bounds(plan->site, &b, row);
     Value *length = get(&b, plan->length, const_i64(b.fn, 0));
@@ -107,7 +96,7 @@ static void add_assignment(const Plan *plan, Builder *host) {
 
 /* `partials` is NULL for a ragged grid. */
 static void add_work(const Plan *plan, Builder *host, const Partials *partials) {
-    Builder b = enter_launch(host, "item", plan->num_items);
+    Builder b = build_launch(host, "item", plan->num_items);
     Value *item = loop_index(b.region->owner), *lo = get(&b, plan->los, item), *hi = get(&b, plan->his, item);
     Value *has_work = build_binary(&b, OP_LT, lo, hi);
     Map copies = {.arena = plan->site->arena};
@@ -125,11 +114,11 @@ static Plan plan_create(const Site *site, const Cut *cut, Builder *host) {
     Value *num_firsts = build_binary_int(host, OP_ADD, plan.num_rows, 1);
     plan.num_items = build_select(host, has_rows, num_items, plan.num_rows);
     plan.longest = build_binary(host, OP_DIV, const_i64(host->fn, INT64_MAX / 2), num_firsts);
-    plan.length = build_table(host, "chunk_length", const_i64(host->fn, 1));
-    plan.firsts = build_table(host, "first_chunk", num_firsts);
-    plan.rows = build_table(host, "item_row", plan.num_items);
-    plan.los = build_table(host, "item_start", plan.num_items);
-    plan.his = build_table(host, "item_end", plan.num_items);
+    plan.length = build_table(host, TYPE_I64, "chunk_length", const_i64(host->fn, 1));
+    plan.firsts = build_table(host, TYPE_I64, "first_chunk", num_firsts);
+    plan.rows = build_table(host, TYPE_I64, "item_row", plan.num_items);
+    plan.los = build_table(host, TYPE_I64, "item_start", plan.num_items);
+    plan.his = build_table(host, TYPE_I64, "item_end", plan.num_items);
     return plan;
 }
 

@@ -13,11 +13,18 @@
 
 enum { MAX_SPLITS = 8 }; // Of one grid. Each adds launches to compile.
 
+/* Which of a grid's loops are split. */
+typedef enum {
+    CHOICE_WORDS,     // Those with a `chunk` to honour. The others are then left alone.
+    CHOICE_INNERMOST, // For nests of reductions whose outer ranges are too short to give many chunks.
+    CHOICE_OUTERMOST,
+} Choice;
+
 typedef struct {
     Arena arena;
     const Target *target;
     Op *grid;
-    bool follows_words; // Some loop has a `chunk` to honour, and the others are then left alone.
+    Choice choice;
 } Splitter;
 
 static bool has_word(const Op *loop) { return op_attr(loop, ATTR_CHUNK, 0) > 0; }
@@ -32,8 +39,16 @@ static Op *ragged_loop(Splitter *s) {
 
 static bool is_candidate(Splitter *s, Op *op) {
     if (op->kind != OP_REDUCE)
-        return !s->follows_words && (op->kind == OP_GRID || op->kind == OP_EACH) && op == ragged_loop(s);
-    return op->results.count > 0 && (s->follows_words ? has_word(op) : !op_has_attr(op, ATTR_CHUNK));
+        return s->choice == CHOICE_OUTERMOST && (op->kind == OP_GRID || op->kind == OP_EACH) && op == ragged_loop(s);
+    if (op->results.count == 0 || s->choice == CHOICE_WORDS)
+        return op->results.count > 0 && has_word(op);
+    if (op_has_attr(op, ATTR_CHUNK))
+        return false;
+    if (s->choice == CHOICE_OUTERMOST)
+        return !op_enclosing(op, OP_REDUCE);
+    const Op *outer = op_enclosing(op, OP_REDUCE);
+    return !loop_holds_loops(op) && !(outer && op_has_attr(outer, ATTR_CHUNK)) &&
+           !value_is_inside(loop_lo(op), s->grid) && !value_is_inside(loop_hi(op), s->grid);
 }
 
 /* Finds the next loop, from `op` on, for which some launch might want a split. */
@@ -76,7 +91,7 @@ static void review_words(Splitter *s) {
         else
             last = op;
     }
-    s->follows_words = last != NULL;
+    s->choice = last ? CHOICE_WORDS : CHOICE_OUTERMOST;
 }
 
 static void remark_on_split(const Site *site) {
@@ -91,15 +106,20 @@ static void remark_on_split(const Site *site) {
                     site_is_regular(site) ? "" : "; a launch plans them from the loaded ranges");
 }
 
+static bool has_loop_beside(const Op *loop, const Op *around) {
+    FOR_NESTED_OPS(op, loop_body(around))
+        if (op_has(op, LOOP) && !op_is_within(loop, op) && !op_is_within(op, loop) && !loop_is_small(op))
+            return true;
+    return false;
+}
+
 /* A grid that does nothing long but merge is the last launch. Any other would be held to the merge's few points. */
 static void separate_merge(Splitter *s, Op *merge) {
+    for (Op *outer; (outer = op_enclosing(merge, OP_REDUCE)) && !has_loop_beside(merge, outer);)
+        merge = outer;
     Site site;
-    FOR_NESTED_OPS(op, loop_body(s->grid))
-        if (op_has(op, LOOP) && !op_is_within(merge, op) && !op_is_within(op, merge) && !loop_is_small(op)) {
-            if (!site_find(&site, &s->arena, s->grid, merge))
-                site_compute_first(&site);
-            return;
-        }
+    if (has_loop_beside(merge, s->grid) && !site_find(&site, &s->arena, s->grid, merge))
+        site_compute_first(&site);
 }
 
 static void split_all(Splitter *s) {
@@ -114,25 +134,73 @@ static void split_all(Splitter *s) {
     }
 }
 
-static void split_grid(Op *grid, const Target *target) {
-    Splitter s = {.target = target, .grid = grid};
-    review_words(&s);
+/* Splits a copy of the grid, for the calls where that pays. Returns whether any calls are left to the grid itself. */
+static bool offer_split(Splitter *s) {
+    Op *grid = s->grid, *from = loop_body(grid)->first;
     Builder b = builder_before(grid);
     Value *pays = const_bool(b.fn, false);
     Site site;
     Cut cut;
-    Op *from = loop_body(grid)->first;
-    for (int n = 0; n < MAX_SPLITS && find_site(&s, from, &site, &cut); n++) {
-        pays = build_binary(&b, OP_OR, pays, cut.pays);
+    for (int n = 0; n < MAX_SPLITS && find_site(s, from, &site, &cut); n++) {
+        if (s->choice != CHOICE_INNERMOST || site_is_nested(&site))
+            pays = build_binary(&b, OP_OR, pays, cut.pays);
         from = op_walk_next(site.loop, loop_body(grid));
     }
     if (!value_is_const(pays)) {
         Region *plain = op_region(build_branch(&b, pays), 1);
-        s.grid = clone_op(&b, grid, &(Map){.arena = &s.arena});
+        s->grid = clone_op(&b, grid, &(Map){.arena = &s->arena});
         op_move(grid, plain, plain->last);
     }
     if (!value_is_int(pays, false))
-        split_all(&s);
+        split_all(s);
+    s->grid = grid;
+    return !value_is_int(pays, true);
+}
+
+/* Whether it is the last thing that its point does, so that chunks of it may run before the point. */
+static bool ends_point(const Splitter *s, const Op *loop) {
+    for (const Op *op = loop; op != s->grid; op = op_parent(op))
+        if (op->next->kind != OP_YIELD || !nest_can_repeat_before(op, s->grid))
+            return false;
+    return true;
+}
+
+/* A later loop may need the earlier ones, and its chunks repeat them. That is cheap only if those are split too. */
+static void split_long_rows(Splitter *s) {
+    bool all_are_split = true;
+    int count = 0;
+    FOR_NESTED_OPS(op, loop_body(s->grid)) {
+        if (!op_has(op, LOOP) || !value_is_inside(loop_lo(op), s->grid) || count == MAX_SPLITS)
+            continue;
+        Site site;
+        bool can_split = (op->kind == OP_REDUCE ? is_candidate(s, op) : op->kind != OP_SCAN && ends_point(s, op)) &&
+                         !op_has_attr(op, ATTR_STAGES) && !site_find(&site, &s->arena, s->grid, op) &&
+                         (!site.needs_loops || (count > 0 && all_are_split));
+        Builder host = builder_before(s->grid);
+        Cut cut = can_split ? site_cut_outliers(&site, &host, s->target) : (Cut){0};
+        if (!can_split || value_is_int(cut.pays, false)) {
+            all_are_split = false;
+            continue;
+        }
+        function_remark(host.fn, op->span, "where the ranges of '%s' are many, only the long ones are split",
+                        loop_name(op));
+        split_outliers(&site, &cut);
+        count++;
+    }
+}
+
+static void split_grid(Op *grid, const Target *target) {
+    Splitter s = {.target = target, .grid = grid};
+    review_words(&s);
+    // Tensor cores take a grid only in the forms that they know.
+    bool is_free = s.choice != CHOICE_WORDS && !holds_matrix_product(grid, &s.arena), is_left = true;
+    if (is_free) {
+        s.choice = CHOICE_INNERMOST;
+        is_left = offer_split(&s);
+        s.choice = CHOICE_OUTERMOST;
+    }
+    if (is_left && offer_split(&s) && is_free)
+        split_long_rows(&s);
     arena_release(&s.arena);
 }
 

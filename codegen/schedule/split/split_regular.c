@@ -24,12 +24,6 @@ static Chunk enter_chunks(Builder *b, const Op *loop, Value *extent, Value *leng
     return (Chunk){index, {lo, build_binary(b, OP_ADD, lo, own_length)}};
 }
 
-/* x / y rounded up, for any x >= 0, and at least 1. */
-static Value *build_parts_of(Builder *b, Value *x, Value *y) {
-    Value *last = build_binary_int(b, OP_SUB, build_binary_int(b, OP_MAX, x, 1), 1);
-    return build_binary_int(b, OP_ADD, build_binary(b, OP_DIV, last, y), 1);
-}
-
 Op *split_regular(const Site *site, const Cut *cut) {
     Builder b = builder_before(site->grid);
     b.span = site->loop->span;

@@ -239,18 +239,11 @@ static void build_ring(Builder *outside, const Staging *s) {
     nest_in_tiles(&b, loop, tiles, now);
 }
 
-/* Then the word may be meant for the rings of tensor cores. */
-static bool holds_narrow_product(const Op *loop) {
-    FOR_NESTED_OPS(op, loop_body(loop))
-        if (op_is_narrow_product(op))
-            return true;
-    return false;
-}
-
+/* Beside a narrow product, the word may be meant for the rings of tensor cores. */
 static void warn_of_word(const Staging *s, const char *obstacle) {
     int64_t word = op_attr(s->loop, ATTR_STAGES, 1);
     Diagnostics *diags = op_function(s->loop)->module->diags;
-    if (obstacle && !holds_narrow_product(s->loop))
+    if (obstacle && !op_holds_narrow_product(s->loop))
         diag_warning(diags, s->loop->span, "'stages %lld' on '%s' cannot be honoured: %s", (long long)word,
                      loop_name(s->loop), obstacle);
     else if (!obstacle && word > s->ahead)
