@@ -18,5 +18,6 @@ bool pass_reduce_scans(Function *fn);
 bool pass_fuse_passes(Function *fn);
 bool pass_shape_products(Function *fn);
 bool pass_place_checks(Function *fn);
+bool pass_carry_stores(Function *fn);
 /* Not in passes.def: `--unchecked` runs it after them. */
 bool pass_drop_checks(Function *fn);

@@ -72,7 +72,7 @@ class Refusals(unittest.TestCase):
             "(h, g) = (g + x[j], h); y[j] = h;": "needs carries that need one another",
             "h += x[j]; y[j] = h; if h > 9 { break; }": "it may break",
             "h += x[j]; y[j / 2] = h;": "an element of 'y' that another writes",
-            "y[j + 1] = y[j] + x[j];": "an element of 'y' that another writes",
+            "y[j + 1] = y[j / 2] + x[j];": "an element of 'y' that another writes",
             "if x[j] > 0 { n += 1; } y[n] = x[j];": "an element of 'y' that another writes",
         }
         for step, reason in steps.items():

@@ -16,6 +16,6 @@ typedef struct {
 /* Follows the loop's `chunk` word if it has one. */
 Cut site_cut(const Site *site, Builder *host, const Target *target);
 /* For split_outliers. Only a range of more than `least_length` is cut, and `most_chunks` counts those of all rows. */
-Cut site_cut_outliers(const Site *site, Builder *host, const Target *target);
+Cut site_cut_outliers(const Site *site, Builder *b, const Target *target);
 /* Whether it has a product that tensor cores might take. */
 bool holds_matrix_product(const Op *grid, Arena *arena);

@@ -19,7 +19,7 @@ Partials partials_create(Builder *host, const Site *site, int first_axis, ChunkA
 /* Stores the results of `copy`, a copy of the site's loop that ends just before the cursor, if `predicate` holds. */
 void partials_store(const Partials *partials, Builder *b, const Map *copies, Op *copy, Value *chunk, Value *predicate);
 /* A loop at the cursor that merges these chunks. It has `chunk 0`. */
-Op *partials_build_merge(const Partials *partials, Builder *b, Map *copies, Bounds chunks);
+Op *partials_build_merge(const Partials *partials, Builder *outside, Map *copies, Bounds chunks);
 /* Replaces the site's loop by such a one, and returns that. */
 Op *partials_merge(const Partials *partials, Bounds chunks);
 /* Where the predicate holds, one chunk's stored results stand in for those of the site's loop. */
