@@ -146,9 +146,13 @@ double survey_weight_along(const Survey *s, const Op *loop) {
 
 int survey_vector(const Survey *s, const Op *loop) {
     int vector = 1;
-    VEC_FOR(access, &s->accesses)
-        if (access->along == loop && access->op->kind != OP_ATOMIC)
+    VEC_FOR(access, &s->accesses) {
+        // Atomics go an element at a time, and cost by the sector: neighbouring lanes must take neighbouring ones.
+        if (access->along == loop && access->op->kind == OP_ATOMIC)
+            return 1;
+        if (access->along == loop)
             vector = (int)max_i64(vector, s->target->vector_bytes / type_bytes(access_array(access->op)->type));
+    }
     return loop_is_irregular(s, loop) ? 1 : vector;
 }
 
