@@ -7,16 +7,17 @@
 
 static const char copy_source[] = "kernel copy(x: f32[N], out y: f32[N]) { grid i in N { y[i] = x[i]; } }";
 
-/* Eight chains hide the latency of one. Squares keep the steps from being run side by side. */
+/* Six chains hide the latency of one, and fit in AVX2's registers. Squares keep the steps from being run side by side.
+ */
 static const char chains_source[] = "kernel chains<T: f32 | f64>(x: T[N], out y: T[N]) { grid i in N {"
                                     "  let z = x[i];"
                                     "  var a = z + 2; var b = z + 3; var c = z + 4; var d = z + 5;"
-                                    "  var e = z + 6; var f = z + 7; var g = z + 8; var h = z + 9;"
+                                    "  var e = z + 6; var f = z + 7;"
                                     "  scan t in 1024 unroll 8 {"
                                     "    a = a * a + z; b = b * b + z; c = c * c + z; d = d * d + z;"
-                                    "    e = e * e + z; f = f * f + z; g = g * g + z; h = h * h + z;"
+                                    "    e = e * e + z; f = f * f + z;"
                                     "  }"
-                                    "  y[i] = a + b + c + d + e + f + g + h;"
+                                    "  y[i] = a + b + c + d + e + f;"
                                     "} }";
 
 static const char product_source[] = "kernel product<T: bf16 | f16>(a: T[N, N], b: T[N, N], out c: T[N, N]) {"

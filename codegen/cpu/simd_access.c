@@ -69,11 +69,22 @@ static LLVMValueRef load(Simd *s, const Move *move) {
     return ll_select(e, plain, whole, part);
 }
 
+/* A prefetch never faults, wherever it points. */
+static void fetch_ahead(Emitter *e, LLVMValueRef address, int64_t bytes) {
+    enum { FOR_READING = 0, TO_SECOND_LEVEL = 2, DATA = 1 };
+    LLVMValueRef distance = LLVMConstInt(ll_int_type(e, 64), (uint64_t)bytes, true);
+    LLVMValueRef args[] = {LLVMBuildGEP2(e->builder, ll_int_type(e, 8), address, &distance, 1, ""),
+                           ll_i32(e, FOR_READING), ll_i32(e, TO_SECOND_LEVEL), ll_i32(e, DATA)};
+    ll_intrinsic_of_types(e, "llvm.prefetch", (LLVMTypeRef[]){LLVMTypeOf(address)}, 1, args, COUNT_OF(args));
+}
+
 void simd_read(Simd *s, const Op *op) {
     const Value *array = access_array(op);
     for (int i = 0; i < op->results.count; i++) {
         Move move = move_of(s, op, i);
         LLVMValueRef x = load(s, &move);
+        if (op_has_attr(op, ATTR_AHEAD) && move.pattern == PATTERN_ADJACENT)
+            fetch_ahead(&s->e, move.address, op_attr(op, ATTR_AHEAD, 0));
         if (array_space(array) != SPACE_DEVICE)
             x = LLVMBuildFreeze(s->e.builder, x, ""); // As emit_read does.
         define(&s->e, op_result(op, i), emit_from_bits(&s->e, array->type, x));

@@ -204,7 +204,8 @@ void lower_tiles(Lowering *l, const Op *loop, TileList *state) {
     }
     if (range.layout.steps == 1)
         lower_tile(l, &range, range.base, TILE_MAYBE_EMPTY);
-    else if (layout_slots(range.layout) == 1)
+    else if (layout_slots(range.layout) == 1 &&
+             !(l->target->simd_lanes && range.layout.spread > 1)) // Masks cost a CPU dear.
         lower_strided(l, &range, state);
     else
         lower_full_then_rest(l, &range, state);

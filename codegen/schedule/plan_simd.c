@@ -12,13 +12,24 @@ enum {
     SHARED_ROWS = 6,     // Of a product's register tile, which then takes three quarters of the registers.
     BLOCK_POINTS = 4096, // Light points a block, which pays for handing the block to a thread.
     BLOCK_ROW_TILES = 16,
+    MATH_OPS = 16,          // What a math function comes to, once it is expanded.
+    AHEAD_BYTES = 32 << 10, // Past most rows, and well within a second-level cache.
 };
+
+static int expanded_ops(const Op *loop) {
+    int count = 0;
+    FOR_NESTED_OPS(op, loop_body(loop))
+        count += op_has(op, MATH) ? MATH_OPS : 1;
+    return count;
+}
 
 static int vectors_at_once(const Survey *s, const Op *loop) {
     int64_t extent = op_attr(loop, ATTR_TILE, loop_constant_extent(loop));
     int64_t most = loop_num_ops(loop) > LIGHT_OPS ? 1
                    : loop_holds_loops(loop)       ? s->target->simd_registers / 8
                                                   : VECTORS_AT_ONCE;
+    if (loop->kind != OP_REDUCE && op_holds(loop, MATH)) // Its constants need the registers, and it carries nothing.
+        most = min_i64(most, s->target->simd_registers / 8);
     return loop_is_irregular(s, loop)
                ? 1
                : (int)clamp_i64(extent < 0 ? most : cdiv_i64(extent, s->target->simd_lanes), 1, most);
@@ -60,10 +71,23 @@ static bool suits_points(const Survey *s) {
            (extent < 0 || extent > SMALL_LOOP);
 }
 
+/* A row's first pass would only wait for memory, and its later ones only compute. So the longest fetches later rows. */
+static void fetch_later_rows(const Survey *s) {
+    const Op *longest = s->main;
+    VEC_FOR(loop, &s->teams)
+        longest = expanded_ops(*loop) > expanded_ops(longest) ? *loop : longest;
+    VEC_FOR(access, &s->accesses)
+        if (access->op->kind == OP_LOAD && access->along == longest && access_array(access->op)->op->kind == OP_ARRAY &&
+            depends_on(&s->deps, op_result(access->op, 0), s->axes.items[s->axes.count - 1]))
+            op_set_attr(access->op, ATTR_AHEAD, AHEAD_BYTES);
+}
+
 static void lay_rows(Variant *variant) {
     const Survey *s = &variant->survey;
     VEC_FOR(loop, &s->teams)
         loop_set_layout(*loop, lane_layout(s, *loop));
+    if (!loop_holds_loops(s->main))
+        fetch_later_rows(s);
     Op *last = s->axes.items[s->axes.count - 1];
     Layout rows = SERIAL_LAYOUT;
     if (loop_holds_loops(s->main) && loop_num_ops(last) <= LIGHT_OPS && !loop_is_irregular(s, last) &&
