@@ -27,8 +27,9 @@ from torch import Tensor
 KILN = os.environ.get("KILN", str(ROOT / "build" / "bin" / "kiln"))
 KILN_CPU = 3
 ELEMENTS = 2**24
-ROUNDS = 9
+ROUNDS = 7
 REST_S = 0.15  # Lets the other side's threads stop spinning.
+WARMING_S = 0.15  # Threads that have just woken may share a core at first.
 FOLDER = tempfile.TemporaryDirectory()
 
 
@@ -123,7 +124,9 @@ def nearfield_races() -> Iterator[Race]:
 
 def milliseconds(run: Callable[[], Tensor]) -> float:
     time.sleep(REST_S)
-    run()  # Wakes its threads.
+    warm = time.perf_counter() + WARMING_S
+    while time.perf_counter() < warm:
+        run()
     start = time.perf_counter()
     run()
     return (time.perf_counter() - start) * 1e3

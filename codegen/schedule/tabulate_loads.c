@@ -286,7 +286,8 @@ static bool tabulate(Arena *arena, Op *grid, const Target *target) {
 }
 
 bool pass_tabulate_loads(Function *fn, const Target *target) {
-    if (fn->stage != STAGE_LOOP || target->max_shared_bytes == 0)
+    // A CPU's caches already hold the first steps, and its lanes would be lost.
+    if (fn->stage != STAGE_LOOP || target->max_shared_bytes == 0 || target->simd_lanes)
         return false;
     Arena arena = {0};
     OpList grids = function_grids(fn, &arena);
