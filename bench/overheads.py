@@ -25,6 +25,11 @@ TRITON_COMPILES = {
     "matmul_tma": ("matmul/bf16/4096x4096x4096", "triton_tma", "bm=128 bn=256 bk=64 warps=8 stages=4 halves=True"),
     "attention": ("attention/bf16/d128/causal", "triton", "bm=128 bn=128 warps=8 stages=3"),
 }
+KILN_COMPILES = {
+    "softmax": "T=bf16 M=65536 N=4096",
+    "matmul": "T=bf16 M=4096 N=4096 K=4096",
+    "attention": "H=64 S=4096 D=128 CAUSAL=true",
+}
 
 
 def triton_compile(workload: Workload, peer: str, config: str) -> Result:
@@ -49,12 +54,18 @@ def triton_compile(workload: Workload, peer: str, config: str) -> Result:
 
 
 def kiln_compile(compiler: Compiler) -> Result:
-    """Source to PTX in a new process, for all of an example's types and variants."""
-    figures = {}
-    for example in ("softmax", "matmul", "attention"):
+    """Source to PTX in a new process: for the calls that Triton compiles, and for all types and variants."""
+
+    def milliseconds(example: str, *flags: str) -> float:
         start = time.perf_counter()
-        compiler.run("emit", example_path(example), "--as", "ptx")
-        figures[f"{example}_ms"] = (time.perf_counter() - start) * 1e3
+        compiler.run("emit", example_path(example), "--as", "ptx", *flags)
+        return (time.perf_counter() - start) * 1e3
+
+    figures = {}
+    for example, values in KILN_COMPILES.items():
+        flags = [f"--for={value}" for value in values.split()]
+        figures[f"{example}_ms"] = statistics.median(milliseconds(example, *flags) for _ in range(3))
+        figures[f"{example}_all_ms"] = milliseconds(example)
     return figures
 
 

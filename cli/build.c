@@ -80,9 +80,10 @@ static bool build(Job *job) {
         return false;
     Generated generated = generated_start(job, *name ? name : job_file_stem(job));
     generated.file.folder = real_folder(job->arena, folder);
-    Pipeline pipeline = pipeline_start(job, job->functions);
-    if (!spares_inputs(job, folder, generated.file.name) || !pipeline_optimise(&pipeline) ||
-        !add_targets(&generated, &pipeline) || !generate_all(&generated) || job->diags->num_errors)
+    Pipeline pipeline;
+    if (!pipeline_start_file(job, &pipeline) || !spares_inputs(job, folder, generated.file.name) ||
+        !pipeline_optimise(&pipeline) || !add_targets(&generated, &pipeline) || !generate_all(&generated) ||
+        job->diags->num_errors)
         return false;
 
     Outputs outputs = outputs_begin(folder, job->diags);

@@ -30,7 +30,9 @@ static bool emit_compiled(Job *job, Text *out) {
         interface_print(out, job);
         return true;
     }
-    Pipeline pipeline = pipeline_start(job, job->functions);
+    Pipeline pipeline;
+    if (!pipeline_start_file(job, &pipeline))
+        return false;
     pipeline.dump = out;
     if (!pipeline_complete(&pipeline, device_chosen_target(job)))
         return false;

@@ -100,6 +100,11 @@ static void take_define(Parser *parser, const char *value) {
     take_setting(parser, value, front_define_problem(value), &parser->options->front.defines);
 }
 
+static void take_for(Parser *parser, const char *value) {
+    const char *equals = strchr(value, '=');
+    take_setting(parser, value, equals && equals > value ? NULL : "expected NAME=VALUE", &parser->options->values);
+}
+
 static void take_set(Parser *parser, const char *value) {
     take_setting(parser, value, front_set_problem(value), &parser->options->front.sets);
 }
@@ -152,6 +157,7 @@ static const Option table[] = {
     {"--seconds", "S", COMMAND_TUNE, "stop searching after this long (default: 60)", take_seconds, 0},
     {"--shared", NULL, COMMAND_BUILD, "also link DIR/libNAME.so, with the runtime inside", FIELD(shared)},
     {"--prefix", "P", COMMAND_BUILD, "what each C function's name starts with (default: launch_)", take_prefix, 0},
+    {"--for", "NAME=VALUE", COMMANDS_WITH_FOR, "only the variants that a call with these values needs", take_for, 0},
     {"--function", "F", COMMAND_BUILD, "only this C function, named without the prefix", FIELD(function)},
     {"--depfile", "FILE", COMMAND_BUILD, "also write a Make rule that lists the files read", FIELD(depfile)},
     {"--save", "DIR", COMMAND_RUN, "write each output as DIR/NAME.npy, rather than print it", FIELD(save)},

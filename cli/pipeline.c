@@ -8,6 +8,7 @@
 #include "compiler/ir/print.h"
 #include "compiler/ir/verify.h"
 #include "compiler/passes/passes.h"
+#include "runtime/kiln.h"
 
 #include <string.h>
 
@@ -89,7 +90,9 @@ static bool apply(Pipeline *pipeline, const Pass *pass, Function *fn) {
     if (job->diags->num_errors > old_errors)
         return false;
     if (pipeline->call && strcmp(pass->name, choose_variants) == 0) {
-        select_variants(fn, pipeline->target, pipeline->call->scalars, pipeline->call->known);
+        bool meets_others = job->options.command->bit & COMMANDS_WITH_FOR;
+        select_variants(fn, pipeline->call->scalars, pipeline->call->known,
+                        meets_others ? KILN_BUILT_FOR_OTHER_CALLS : NULL);
         changed = true;
     }
     if (changed && !ir_verify_function(fn))
@@ -154,6 +157,28 @@ Pipeline pipeline_start_call(Job *job, const Call *call) {
     Pipeline pipeline = pipeline_start(job, functions);
     pipeline.call = call;
     return pipeline;
+}
+
+bool pipeline_start_file(Job *job, Pipeline *pipeline) {
+    if (job->options.values.count == 0) {
+        *pipeline = pipeline_start(job, job->functions);
+        return true;
+    }
+    Call *call = ARENA_NEW(job->arena, Call);
+    const char *kernel = job->functions.count ? job_kernel(job) : NULL;
+    if (!kernel || !call_bind(job, kernel, MISSING_LEFT_ALONE, call))
+        return job->functions.count ? false : job_fail(job, "'%s' has no kernel", job->options.file);
+    FunctionList alternatives = {0};
+    VEC_FOR(fn, &job->functions) {
+        if (strcmp(function_symbol(*fn), function_symbol(call->fn)) != 0)
+            continue;
+        if (*fn != call->fn)
+            select_no_variant(*fn, KILN_BUILT_FOR_OTHER_CALLS);
+        VEC_PUSH(job->arena, &alternatives, *fn);
+    }
+    *pipeline = pipeline_start(job, alternatives);
+    pipeline->call = call;
+    return true;
 }
 
 bool pipeline_optimise(Pipeline *pipeline) {

@@ -18,6 +18,8 @@ typedef struct {
 } Pipeline;
 
 Pipeline pipeline_start(Job *job, FunctionList functions);
+/* All the job's functions; or with `--for`, the one C function that serves that call. False after an error. */
+bool pipeline_start_file(Job *job, Pipeline *pipeline);
 Pipeline pipeline_start_call(Job *job, const Call *call);
 /* Runs the target-free part, on the functions that are in loop IR. */
 bool pipeline_optimise(Pipeline *pipeline);

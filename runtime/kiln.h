@@ -206,6 +206,9 @@ kiln_status kiln_infer_shapes(kiln_stream *stream, const kiln_function *function
 
 /* ---- For generated code ----------------------------------------------------------------------------------------- */
 
+/* The message with which code from `kiln build --for` refuses a call that needs other code. */
+#define KILN_BUILT_FOR_OTHER_CALLS "this call needs a variant that `kiln build --for` has left out"
+
 /* A launch's slots start with these, which libkiln fills. */
 enum { KILN_HEADER_SLOTS = 3 };
 

@@ -109,22 +109,31 @@ class Program:
         if not _is_unchanged(self._digests):
             raise CompileError(f"'{self.path}', or a file that it uses, has changed since it was loaded: load it again")
 
-    def build(self, function: str, gpus: Sequence[int]) -> tuple[object, str]:
-        """One C function with code for these devices, and a name that no other such library has."""
-        targets = _target_flags(gpus)
+    def library_name(self, function: str, gpus: Sequence[int]) -> str:
+        """For one C function with code for these devices. No other has it."""
         machine = platform.machine(), os.confstr("CS_GNU_LIBC_VERSION"), CPU in gpus and _cpu_model()
-        name = _cache.digest(self.key, function, targets, machine, os.environ.get("CC"))
-        entry, symbol = self._cache / f"lib{name}.so", f"kiln_function_launch_{function}"
-        with suppress(OSError):
-            return _native.open_function(bytes(entry), symbol), name
+        return _cache.digest(self.key, function, _target_flags(gpus), machine, os.environ.get("CC"))
+
+    def cached(self, function: str, library: str) -> dict[str, object]:
+        """The builds that the cache holds, by label."""
+        builds = {}
+        for entry in sorted(self._cache.glob(f"{library}/*.so")):
+            with suppress(OSError):
+                builds[entry.stem] = _native.open_function(bytes(entry), f"kiln_function_launch_{function}")
+        return builds
+
+    def build(self, function: str, gpus: Sequence[int], label: str, sizes: Sequence[str]) -> object:
+        """With the variants that a call with these NAME=VALUE words needs; with none, all variants."""
+        entry = self._cache / self.library_name(function, gpus) / f"{label}.so"
+        flags = [f"--function={function}", *_target_flags(gpus), *(f"--for={word}" for word in sizes)]
         self._require_unchanged()
         try:
             with _cache.staging(entry) as staged:
-                output = str(staged.with_name(name))
-                _, messages = self._run("build", "--shared", f"--function={function}", *targets, "-o", output)
+                _, messages = self._run("build", "--shared", *flags, "-o", str(staged.with_name("kernel")))
                 self._require_unchanged()
-            descriptor = _native.open_function(bytes(entry), symbol)
+                staged.with_name("libkernel.so").rename(staged)
+            descriptor = _native.open_function(bytes(entry), f"kiln_function_launch_{function}")
         except OSError as error:
             raise CompileError(f"cannot keep or load the compiled kernel in '{self._cache}': {error}") from error
         self._warn(messages)
-        return descriptor, name
+        return descriptor

@@ -37,13 +37,14 @@ def call(kernel: Kernel, values: list[Any], first: Any) -> Any:
     unless nothing else needs it."""
     kernel._check_arrays(values, jax.Array, "a JAX array, like the first")
     function = kernel._function(values, _devices(), jax.numpy.dtype)
-    shapes = _native.missing_shapes(function.descriptor, kernel._outline(values))
+    descriptor = function.whole()  # Once XLA makes the call, it is too late to compile another variant.
+    shapes = _native.missing_shapes(descriptor, kernel._outline(values))
     for position in shapes:
         if jax.dtypes.canonicalize_dtype(function.dtypes[position]) != function.dtypes[position]:
             raise kernel._refuse(position, "has 64-bit elements, which JAX has only with jax_enable_x64")
 
     key = int(function.library[:15], 16)
-    _native.register_for_xla(function.descriptor, key)
+    _native.register_for_xla(descriptor, key)
     operands = [position for position in kernel._arrays if position not in shapes]
     written, types, plan = kernel._written, kernel._signatures[0].types, [key]
     for position, value in enumerate(values[: len(values) - len(kernel._generic_types)]):

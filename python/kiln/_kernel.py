@@ -3,6 +3,7 @@
 A call's `values` are a list: one for each parameter of the C function, then one for each type generic. None is absent.
 """
 
+import functools
 import importlib
 import numbers
 from collections.abc import Callable, Mapping, Sequence
@@ -10,6 +11,7 @@ from typing import Any, ClassVar, NamedTuple
 
 from kiln._compiler import Program
 from kiln._errors import ArgumentError
+from kiln._function import Function
 
 # Each of Kiln's types, by the name that NumPy, PyTorch, JAX and CuPy share.
 DTYPE_NAMES = {"bool": "bool", "bf16": "bfloat16"} | {
@@ -33,14 +35,6 @@ class Signature(NamedTuple):
     name: str
     types: list[str]
     shapes: list[list[int | str | None]]
-
-
-class Function(NamedTuple):
-    """A compiled C function, with the types of its arrays as one framework names them."""
-
-    descriptor: object
-    library: str
-    dtypes: dict[int, Any]
 
 
 class Kernel:
@@ -189,8 +183,24 @@ class Kernel:
                 raise self._refuse(position, "does not follow from the arrays, and must be given")
         return candidates[0]
 
+    def _sizes(self, signature: Signature, values: list[Any]) -> dict[object, Any]:
+        """By name, the scalars and the dimensions that are an axis of some array. Those that are absent are None."""
+        sizes: dict[object, Any] = {self._names[position]: values[position] for position in self._scalars}
+        for position in self._arrays:
+            if values[position] is not None:
+                sizes.update(zip(signature.shapes[position], values[position].shape, strict=False))
+        return sizes
+
+    def _size_words(self, signature: Signature, values: list[Any]) -> list[str]:
+        sizes, words = self._sizes(signature, values), []
+        for position in self._scalars:
+            value, kind = sizes[self._names[position]], signature.types[position]
+            if isinstance(value, int) and not kind.startswith("f"):
+                words.append(f"{self._names[position]}={str(bool(value)).lower() if kind == 'bool' else int(value)}")
+        return words
+
     def _function(self, values: list[Any], gpus: tuple[int, ...], make_dtype: Callable[[str], Any]) -> Function:
-        """Compiles it if no earlier call had these types and devices."""
+        """There is one for each combination of types and devices."""
         parts: list[object] = [gpus, make_dtype]
         for position in self._arrays:
             parts.append(values[position] is None or values[position].dtype)
@@ -201,7 +211,8 @@ class Kernel:
         if function is None:
             signature = self._choose(values)
             dtypes = {position: make_dtype(DTYPE_NAMES[signature.types[position]]) for position in self._outs}
-            function = self._functions[key] = Function(*self._program.build(signature.name, gpus), dtypes)
+            sizes_of = functools.partial(self._size_words, signature)
+            function = self._functions[key] = Function(self._program, signature.name, gpus, dtypes, sizes_of)
         return function
 
     def _outline(self, values: list[Any]) -> list[Any]:

@@ -6,6 +6,7 @@ from typing import Any
 
 from kiln import _cache, _native
 from kiln._compiler import Program
+from kiln._errors import CompileError
 from kiln._kernel import Kernel, type_name
 
 StrPath = str | os.PathLike[str]
@@ -60,9 +61,12 @@ def load(
     `defines`, `include_dirs` and `tuning` are the command's `-D`, `-I` and `--tuning`. `flags` are its other options,
     such as `["--unchecked", "--set", "j.tile=256"]`.
     """
+    flags = _strings("flags", flags)
+    if any(flag.partition("=")[0] == "--for" for flag in flags):
+        raise CompileError("'--for' is not for `flags`: each call chooses its own variants")
     program = Program(
         _absolute(path),
-        [*_strings("flags", flags), *(f"-D{name}={_spell(value)}" for name, value in (defines or {}).items())],
+        [*flags, *(f"-D{name}={_spell(value)}" for name, value in (defines or {}).items())],
         [_absolute(folder) for folder in _strings("include_dirs", include_dirs)],
         None if tuning is None else _absolute(tuning),
     )

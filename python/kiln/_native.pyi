@@ -11,7 +11,9 @@ def architecture(gpu: int, /) -> str:
 def missing_shapes(function: object, values: list[Any], /) -> dict[int, tuple[int, ...]]:
     """Checks the values, and gives the shape of each absent `out` array, by position."""
 
-def call(function: object, values: list[Any], gpu: int, stream: int, /) -> None: ...
+def call(builds: tuple[object, ...], values: list[Any], gpu: int, stream: int, /) -> bool:
+    """Calls the first build of a function that has the variants for these values. False if none has."""
+
 def synchronize() -> None: ...
 def register_for_xla(function: object, key: int, /) -> None: ...
 def xla_handlers() -> dict[str, object]:

@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from kiln import _native
 from kiln._compiler import CPU
 from kiln._errors import ArgumentError
-from kiln._kernel import DTYPE_NAMES, Function, Kernel, results
+from kiln._function import Function
+from kiln._kernel import DTYPE_NAMES, Kernel, results
 
 DLPACK_VERSION = (1, 0)
 # Before 2.1, NumPy speaks only the DLPack that has no version, and no read-only arrays.
@@ -41,10 +41,10 @@ def run(
                 exported[position] = export(values[position])
             except BufferError as error:
                 raise kernel._refuse(position, f"cannot be shared without a copy: {error}") from None
-    for position, shape in _native.missing_shapes(function.descriptor, exported).items():
+    for position, shape in function.missing_shapes(values, exported).items():
         values[position] = empty(shape, function.dtypes[position])
         exported[position] = export(values[position])
-    _native.call(function.descriptor, exported, *place)
+    function.call(values, exported, *place)
     return results(values, kernel._outs)
 
 

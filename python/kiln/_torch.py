@@ -5,7 +5,6 @@ from typing import Any
 
 import torch
 
-from kiln import _native
 from kiln._compiler import CPU
 from kiln._kernel import Kernel, results
 
@@ -19,13 +18,13 @@ def make_dtype(name: str) -> Any:
 def launch(kernel: Kernel, values: list[Any], first: Any) -> None:
     """Fills in the absent `out` arrays."""
     gpu = first.get_device() if first.is_cuda else CPU
-    descriptor, _, dtypes = kernel._function(values, (gpu,), make_dtype)
+    function = kernel._function(values, (gpu,), make_dtype)
     for out in kernel._outs:
         if values[out] is None:
-            for position, shape in _native.missing_shapes(descriptor, values).items():
-                values[position] = first.new_empty(shape, dtype=dtypes[position])
+            for position, shape in function.missing_shapes(values, values).items():
+                values[position] = first.new_empty(shape, dtype=function.dtypes[position])
     # The public way to the stream makes a Python object, and costs more than the launch.
-    _native.call(descriptor, values, gpu, 0 if gpu == CPU else torch._C._cuda_getCurrentRawStream(gpu))
+    function.call(values, values, gpu, 0 if gpu == CPU else torch._C._cuda_getCurrentRawStream(gpu))
 
 
 def _is_plain(kernel: Kernel, values: list[Any]) -> bool:

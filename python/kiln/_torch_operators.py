@@ -12,7 +12,6 @@ import torch
 from torch import Tensor
 from torch.types import Number
 
-from kiln import _native
 from kiln._compiler import CPU
 from kiln._kernel import DTYPE_NAMES, Kernel, type_name
 from kiln._torch import launch, make_dtype
@@ -35,10 +34,7 @@ def _allocate(key: str, names: str, tensors: Sequence[Tensor], scalars: Sequence
     """The absent `out` arrays. A size that some argument has is taken from it, and so stays symbolic."""
     kernel, values = _unpack(key, names, *tensors, *scalars)
     signature = kernel._choose(values)
-    sizes: dict[object, Any] = {kernel._names[position]: values[position] for position in kernel._scalars}
-    for position in kernel._arrays:
-        if values[position] is not None:
-            sizes.update(zip(signature.shapes[position], values[position].shape, strict=False))
+    sizes = kernel._sizes(signature, values)
     shapes: dict[int, Sequence[Any]] = {
         position: [sizes.get(size) if isinstance(size, str) else size for size in signature.shapes[position]]
         for position in _absent(kernel, values)
@@ -46,7 +42,7 @@ def _allocate(key: str, names: str, tensors: Sequence[Tensor], scalars: Sequence
     if any(size is None for shape in shapes.values() for size in shape):
         gpu = tensors[0].device.index if tensors[0].is_cuda else CPU
         outline = [int(value) if isinstance(value, torch.SymInt) else value for value in kernel._outline(values)]
-        shapes.update(_native.missing_shapes(kernel._function(values, (gpu,), make_dtype).descriptor, outline))
+        shapes.update(kernel._function(values, (gpu,), make_dtype).missing_shapes(values, outline))
     dtypes = {position: make_dtype(DTYPE_NAMES[signature.types[position]]) for position in shapes}
     return [tensors[0].new_empty(shape, dtype=dtypes[position]) for position, shape in shapes.items()]
 

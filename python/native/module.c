@@ -5,6 +5,7 @@
 #include "python/native/xla.h"
 
 #include <dlfcn.h>
+#include <string.h>
 
 #define FUNCTION_CAPSULE "kiln_function"
 
@@ -76,24 +77,35 @@ static PyObject *missing_shapes(PyObject *module, PyObject *const *args, Py_ssiz
     return found;
 }
 
+static bool needs_other_code(kiln_stream *stream, kiln_status status) {
+    return status == KILN_REFUSED && strcmp(kiln_error(stream), KILN_BUILT_FOR_OTHER_CALLS) == 0;
+}
+
 static PyObject *call(PyObject *module, PyObject *const *args, Py_ssize_t num_args) {
     (void)module;
-    const kiln_function *function = read_function(args, num_args, 4);
-    if (!function)
-        return NULL;
-    int count = function->num_parameters, gpu = (int)PyLong_AsLong(args[2]);
+    Py_ssize_t num_builds = num_args == 4 ? PyTuple_Size(args[0]) : 0;
+    if (num_builds < 1)
+        return PyErr_Format(PyExc_TypeError, "expected a tuple of functions, and 3 more arguments");
+    const kiln_function *builds[num_builds];
+    for (Py_ssize_t i = 0; i < num_builds; i++)
+        if (!(builds[i] = PyCapsule_GetPointer(PyTuple_GetItem(args[0], i), FUNCTION_CAPSULE)))
+            return NULL;
+    int count = builds[0]->num_parameters, gpu = (int)PyLong_AsLong(args[2]);
     void *handle = PyLong_AsVoidPtr(args[3]);
     kiln_value values[count + 1];
     Storage storage[count + 1];
-    if (PyErr_Occurred() || !values_read(function, args[1], values, storage))
+    if (PyErr_Occurred() || !values_read(builds[0], args[1], values, storage))
         return NULL;
     kiln_stream *stream;
     PyThreadState *thread = PyEval_SaveThread();
     kiln_status status = streams_find(gpu, handle, &stream);
-    if (!status)
-        status = streams_call(stream, function, values, count);
+    bool pending = !status;
+    for (Py_ssize_t i = 0; i < num_builds && pending; i++) {
+        status = streams_call(stream, builds[i], values, count);
+        pending = needs_other_code(stream, status);
+    }
     PyEval_RestoreThread(thread);
-    return status ? raise_status(status, kiln_error(stream)) : Py_NewRef(Py_None);
+    return status && !pending ? raise_status(status, kiln_error(stream)) : PyBool_FromLong(!pending);
 }
 
 static PyObject *synchronize(PyObject *module, PyObject *args) {

@@ -106,7 +106,7 @@ class Loading(unittest.TestCase):
         return start_python(f"import kiln, os, subprocess; {before}; print({load}.k()[0])")
 
     def libraries(self):
-        return list(self.folder.glob("cache/*/*.so"))
+        return list(self.folder.glob("cache/*/*/*.so"))
 
     def test_compile_errors_show_the_line(self):
         with self.assertRaisesRegex(kiln.CompileError, r"y\[0\] = nothing") as caught:
@@ -128,6 +128,25 @@ class Loading(unittest.TestCase):
         lib.scale(np.ones((1, 1)), 2)
         (library,) = self.libraries()
         self.assertNotIn(b"launch_scale_f32", library.read_bytes())
+
+    def test_each_variant_is_compiled_when_a_call_first_needs_it(self):
+        text = """kernel k<S: 1 | 2>(inout y: i32[N]) {
+          grid i in N { y[i] += 1; }
+          if N > 4 { grid i in N { y[i] += 10 * S; } } else { grid i in N { y[i] += 100 * y[i]; } }
+        }"""
+        k = kiln.compile(text, flags=["-O0"]).k
+        for size, scale, expected, builds in [
+            (5, 1, 11, 1),
+            (9, 1, 11, 1),
+            (3, 1, 101, 2),
+            (6, 2, 21, 3),
+            (4, 1, 101, 3),
+        ]:
+            y = np.zeros(size, "i4")
+            k(y, S=scale)
+            assert_array_equal(y, [expected] * size)  # A refused call has added nothing.
+            self.assertEqual(len(self.libraries()), builds)
+        self.assertRaisesRegex(kiln.ArgumentError, "'S' does not follow", k, y)
 
     def test_changes_are_noticed(self):
         first = self.load()
