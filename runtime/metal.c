@@ -207,10 +207,12 @@ static void metal_release_workspace(kiln_stream *stream, void *memory) {
 
 // ---- Kernels
 
-static void bind_buffer(Object encoder, int index, uintptr_t address) {
+/* Gives the address's offset in the buffer. */
+static uint64_t bind_buffer(Object encoder, int index, uintptr_t address) {
     MetalBuffer found = kiln_metal_find_buffer(address);
-    SENDER(void, Object, unsigned long, unsigned long)(encoder, SELECTOR("setBuffer:offset:atIndex:"), found.buffer,
-                                                       address - found.start, (unsigned long)index);
+    SENDER(void, Object, unsigned long, unsigned long)(encoder, SELECTOR("setBuffer:offset:atIndex:"), found.buffer, 0,
+                                                       (unsigned long)index);
+    return address - found.start;
 }
 
 static kiln_status check_arrays(kiln_stream *stream, const kiln_kernel *kernel, const uint64_t *slots) {
@@ -222,14 +224,13 @@ static kiln_status check_arrays(kiln_stream *stream, const kiln_kernel *kernel, 
     return KILN_OK;
 }
 
-/* An empty array may be null, or start where its buffer ends. Metal can bind neither, so it gets the fault's buffer. */
-static void bind_arrays(const MetalStream *metal, Object encoder, const kiln_kernel *kernel, const uint64_t *slots) {
+/* Buffers are bound whole, since a negative stride reaches below an array's address. An empty array may be null, which
+ * Metal cannot bind, so it gets the fault's buffer. */
+static void bind_arrays(const MetalStream *metal, Object encoder, const kiln_kernel *kernel, uint64_t *slots) {
     bind_buffer(encoder, BUFFER_FAULT, (uintptr_t)metal->fault);
     for (int i = 0; kernel->array_slots[i] >= 0; i++) {
-        uintptr_t address = slots[kernel->array_slots[i]];
-        MetalBuffer found = kiln_metal_find_buffer(address);
-        bind_buffer(encoder, BUFFER_FIRST_ARRAY + i,
-                    address < found.start + found.bytes ? address : (uintptr_t)metal->fault);
+        uint64_t *slot = &slots[kernel->array_slots[i]];
+        *slot = bind_buffer(encoder, BUFFER_FIRST_ARRAY + i, *slot ? *slot : (uintptr_t)metal->fault);
     }
 }
 

@@ -72,15 +72,18 @@ static void thread_statement(Body *b, const Op *op) {
 
 static const BodyDialect thread_dialect = {"k_", thread_expression, thread_statement};
 
+static const char *constness(const Value *array) { return array_is_read_only(array) ? "const " : ""; }
+
 static void write_signature(Body *b, const Launch *launch, const char *symbol) {
     text_printf(&b->out, "[[max_total_threads_per_threadgroup(%d)]] kernel void %s(\n", launch->threads, symbol);
     body_line(b, "constant ulong *slots [[buffer(0)]],");
     body_line(b, "device kiln_fault *report [[buffer(1)]],");
     int buffer = FIRST_ARRAY_BUFFER;
     VEC_FOR(capture, &launch->captures)
-        if (value_is_array(*capture))
-            body_line(b, "%sdevice %s *%s [[buffer(%d)]],", array_is_read_only(*capture) ? "const " : "",
-                      metal_stored_type((*capture)->type), body_name(b, *capture), buffer++);
+        if (value_is_array(*capture)) {
+            body_line(b, "%sdevice uchar *buffer%d [[buffer(%d)]],", constness(*capture), buffer, buffer);
+            buffer++;
+        }
     body_line(b, "uint group_index [[threadgroup_position_in_grid]],");
     body_line(b, "uint simd_index [[simdgroup_index_in_threadgroup]],");
     body_line(b, "uint lane_index [[thread_index_in_simdgroup]]) {");
@@ -93,12 +96,17 @@ static void write_entry(Body *b, const Launch *launch) {
     body_line(b, "const int32_t lane = %s;",
               kernel_of(b)->has_matrices ? "kiln_lane(lane_index)" : "(int32_t)lane_index");
     body_line(b, "const int32_t thread_id = 32 * (int32_t)simd_index + lane;");
-    for (int i = 0; i < launch->captures.count; i++) {
+    for (int i = 0, buffer = FIRST_ARRAY_BUFFER; i < launch->captures.count; i++) {
         const Value *capture = launch->captures.items[i];
-        if (!value_is_array(capture))
+        const char *slot = arena_printf(b->arena, "slots[%d]", NUM_HEADER_SLOTS + i);
+        if (value_is_array(capture)) {
+            const char *pointer =
+                arena_printf(b->arena, "%sdevice %s *", constness(capture), metal_stored_type(capture->type));
+            body_line(b, "%s%s = (%s)(buffer%d + %s);", pointer, body_name(b, capture), pointer, buffer++, slot);
+        } else {
             body_line(b, "const %s %s = %s;", c_type(capture->type), body_name(b, capture),
-                      c_scalar_from_slot(b->helpers, capture->type,
-                                         arena_printf(b->arena, "slots[%d]", NUM_HEADER_SLOTS + i)));
+                      c_scalar_from_slot(b->helpers, capture->type, slot));
+        }
     }
     if (launch->checks.count || op_holds_kind(launch->op, OP_FAULTED))
         body_line(b, "uint fault = 0;");

@@ -4,9 +4,10 @@ import unittest
 
 import numpy as np
 from harness import EXAMPLES, TARGETS, run
-from shared_library import COMPILED_TARGETS, SharedLibrary
+from shared_library import DEVICES, SharedLibrary
 
 INF, NAN = np.inf, np.nan
+LIBRARY_TARGETS = [target for target in TARGETS if target in DEVICES]
 
 
 def f32(*values):
@@ -49,7 +50,7 @@ class Pitfalls(unittest.TestCase):
 
     def test_offset_past_32_bits(self):
         program = "kernel k(x: strided u8[M, N], out y: i32[1]) { grid { y[0] = sum(x[i, j] for i in M, j in N); } }"
-        for target in COMPILED_TARGETS:
+        for target in LIBRARY_TARGETS:
             with self.subTest(target=target), SharedLibrary(program, target) as library:
                 x, y = library.allocate(2**31 + 1), library.allocate(4)
                 for row in range(3):
@@ -102,7 +103,7 @@ class Pitfalls(unittest.TestCase):
         flat = "kernel k(inout y: f32[9]) { grid i in 2, j in 4 { y[5 * i + j] = 1; } }"
         self.check(flat, expected, y=np.zeros(9, "f4"))
         strided = "kernel k(out y: strided f32[M, N]) { grid i in M, j in N { y[i, j] = 1; } }"
-        for target in COMPILED_TARGETS:
+        for target in LIBRARY_TARGETS:
             with self.subTest(target=target), SharedLibrary(strided, target) as library:
                 y = library.upload(np.zeros(9, "f4"))
                 library.call("launch_k", y, 5, 1, 2, 4)

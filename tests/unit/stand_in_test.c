@@ -137,7 +137,8 @@ END_TEST
 
 // ---- The device
 
-static const Case increment = {.body = "x[t] += 1;"};
+static const Case increment = {.arguments = ARGUMENTS ", constant ulong *slots [[buffer(0)]]",
+                               .body = "x[slots[3] / 4 + t] += 1;"};
 
 START_TEST(binds_offsets_and_orders_many_launches) {
     ASSERT_OK(stream, kiln_upload(stream, x, (float[ELEMENTS]){0}, ELEMENTS * sizeof *x));
