@@ -128,7 +128,11 @@ static void store_box(Cluster *c, Pending *work, const Box *box) {
         char *contents = arena_alloc(&c->arena, (size_t)to.count * bytes);
         for (int64_t i = 0; i < to.count; i++)
             memcpy(contents + (size_t)i * bytes, shared + shared_byte(box, first + i), bytes);
-        pending_reads(c, work, (Place){box->shared.array, box->shared.offset + first, box->row_elements});
+        // What lies outside the array goes nowhere, so nothing need have written it.
+        for (int64_t i = 0, chunk = CHUNK_BYTES / (int64_t)bytes; i < to.count; i += chunk)
+            pending_reads(c, work,
+                          (Place){box->shared.array, box->shared.offset + shared_byte(box, first + i) / (int64_t)bytes,
+                                  min_i64(chunk, to.count - i)});
         pending_writes(c, work, to, contents);
     }
 }
