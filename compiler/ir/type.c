@@ -46,6 +46,9 @@ static int fraction_bits(Type half) { return half == TYPE_F16 ? 10 : 7; }
 static int exponent_bias(Type half) { return half == TYPE_F16 ? 15 : 127; }
 static Bits half_infinity(Type half) { return (Bits)(2 * exponent_bias(half) + 1) << fraction_bits(half); }
 
+/* For an exponent from -1022 to 1023. Many times faster than ldexp. */
+static double power_of_two(int exponent) { return bits_to_double(TYPE_F64, (Bits)(exponent + 1023) << 52); }
+
 static Bits half_from_double(Type half, double value) {
     int fraction = fraction_bits(half), least_exponent = 1 - exponent_bias(half);
     Bits sign = signbit(value) ? 0x8000 : 0, infinity = half_infinity(half);
@@ -53,9 +56,9 @@ static Bits half_from_double(Type half, double value) {
         return sign | infinity | (Bits)1 << (fraction - 1);
     if (isinf(value))
         return sign | infinity;
-    int exponent = fabs(value) < ldexp(1, least_exponent) ? least_exponent : ilogb(value);
+    int exponent = fabs(value) < power_of_two(least_exponent) ? least_exponent : ilogb(value);
     // The rounded significand's leading bit, and any carry out of it, add into the exponent field.
-    Bits significand = (Bits)nearbyint(ldexp(fabs(value), fraction - exponent));
+    Bits significand = (Bits)nearbyint(fabs(value) * power_of_two(fraction - exponent));
     Bits magnitude = ((Bits)(exponent - least_exponent) << fraction) + significand;
     return sign | (magnitude < infinity ? magnitude : infinity);
 }
@@ -68,9 +71,9 @@ static double half_to_double(Type half, Bits bits) {
     if (magnitude >= half_infinity(half))
         value = magnitude == half_infinity(half) ? INFINITY : NAN;
     else if (exponent == 0)
-        value = ldexp((double)magnitude, 1 - exponent_bias(half) - fraction);
+        value = (double)magnitude * power_of_two(1 - exponent_bias(half) - fraction);
     else
-        value = ldexp((double)(one | (magnitude & (one - 1))), exponent - exponent_bias(half) - fraction);
+        value = (double)(one | (magnitude & (one - 1))) * power_of_two(exponent - exponent_bias(half) - fraction);
     return bits & 0x8000 ? -value : value;
 }
 
@@ -143,13 +146,23 @@ Bits bits_convert(Type to, Type from, Bits bits) {
 }
 
 /* Every host that Kiln runs on is little-endian. */
+/* A constant size makes each copy one instruction. */
+static inline void copy_element(void *to, const void *from, Type type) {
+    switch (type_bytes(type)) {
+    case 1: memcpy(to, from, 1); break;
+    case 2: memcpy(to, from, 2); break;
+    case 4: memcpy(to, from, 4); break;
+    default: memcpy(to, from, 8);
+    }
+}
+
 Bits bits_load(Type type, const void *address) {
     uint64_t raw = 0;
-    memcpy(&raw, address, (size_t)type_bytes(type));
+    copy_element(&raw, address, type);
     return bits_wrap(type, raw);
 }
 
-void bits_store(Type type, void *address, Bits bits) { memcpy(address, &bits, (size_t)type_bytes(type)); }
+void bits_store(Type type, void *address, Bits bits) { copy_element(address, &bits, type); }
 
 static void print_float(Text *out, Type type, Bits bits) {
     double value = bits_to_double(type, bits);
