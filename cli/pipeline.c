@@ -98,6 +98,8 @@ static bool apply(Pipeline *pipeline, const Pass *pass, Function *fn) {
     if (changed && !ir_verify_function(fn))
         return job_fail(job, "the pass '%s' broke the IR of '%s', which is a bug in Kiln and not in your program",
                         pass->name, function_symbol(fn));
+    if (changed && pipeline->observe)
+        pipeline->observe(pipeline->observer, pass->name, fn);
     return true;
 }
 

@@ -15,6 +15,9 @@ typedef struct {
     const Call *call;       // If not NULL, the variants that this call cannot reach are dropped.
     Text *dump;             // Takes what `--after` asks for.
     bool stopped;           // `--after` has had its pass, and no more will run.
+    /* If not NULL, it is shown each function that a pass has changed. */
+    void (*observe)(void *observer, const char *pass, const Function *fn);
+    void *observer;
 } Pipeline;
 
 Pipeline pipeline_start(Job *job, FunctionList functions);

@@ -12,6 +12,8 @@
 
 EMBED(metal_stdlib, METAL_STDLIB_PATH);
 
+enum { MARK_BYTES = 16 };
+
 /* Any optimisation would stop a scalar threadgroup variable from being shared. Structs cannot be copied without the
  * generic address space. rules.c checks the attributes. The sanitizers' hooks are in metal_stdlib. */
 static const char flags[] =
@@ -60,32 +62,102 @@ static bool run_clang(void *context, Outputs *temporary, const char *path) {
     return status == 0;
 }
 
-static const char *load(Shader *shader, Text *source) {
-    Diagnostics diags = {.arena = &shader->arena};
-    Text key = {.arena = &shader->arena};
-    cache_key_add(&key, clang_name(), strlen(clang_name()));
-    cache_key_add(&key, flags, sizeof flags);
-    cache_key_add(&key, metal_stdlib, metal_stdlib_bytes);
-    cache_key_add(&key, source->chars, source->length);
-    shader->library = cache_load(&key, &diags, run_clang, source);
-    if (!shader->library)
-        return diags.list.items[0].message;
-    char *bounds[2];
-    ((void (*)(char **))dlsym(shader->library, "kiln_stand_in_threadgroup_memory"))(bounds);
-    shader->threadgroup_memory = bounds[0];
-    shader->threadgroup_bytes = (size_t)(bounds[1] - bounds[0]);
-    shader->entry = (KernelEntry)dlsym(shader->library, "kiln_stand_in_entry");
+/* Kernels that clang compiles together. Threadgroup variables are all that it puts in .bss, and it keeps their order,
+ * so each kernel's lie between two marks. */
+typedef struct {
+    Text text;
+    int count;
+    void *library;
+} Unit;
+
+static void add_mark(Unit *unit) {
+    text_printf(&unit->text,
+                "extern \"C\" __kernel UNCHECKED void kiln_stand_in_mark_%d(__global ulong *at) {\n"
+                "    __local ulong2 mark;\n    *at = (ulong)&mark;\n}\n",
+                unit->count);
+}
+
+static Unit unit_begin(Arena *arena) {
+    Unit unit = {.text.arena = arena};
+    text_puts(&unit.text, "#include <metal_stdlib>\n");
+    add_mark(&unit);
+    return unit;
+}
+
+/* Returns an error, or NULL. */
+static const char *unit_add(Unit *unit, const char *source, Signature *signature) {
+    Text entry = {.arena = unit->text.arena};
+    const Token *tokens = tokenize(entry.arena, source);
+    const char *error = rules_check(entry.arena, tokens);
+    error = error ? error : signature_read(entry.arena, tokens, signature, &entry);
+    if (error)
+        return error;
+    text_printf(&unit->text, "namespace source_%d {\n#line 1 \"program_source\"\n%s\n", unit->count, source);
+    text_printf(&unit->text, "extern \"C\" UNCHECKED void kiln_stand_in_entry_%d%s}\n", unit->count++,
+                text_string(&entry));
+    add_mark(unit);
     return NULL;
 }
 
+static const char *unit_load(Unit *unit) {
+    Arena *arena = unit->text.arena;
+    Diagnostics diags = {.arena = arena};
+    Text key = {.arena = arena};
+    cache_key_add(&key, clang_name(), strlen(clang_name()));
+    cache_key_add(&key, flags, sizeof flags);
+    cache_key_add(&key, metal_stdlib, metal_stdlib_bytes);
+    cache_key_add(&key, unit->text.chars, unit->text.length);
+    unit->library = cache_load(&key, &diags, run_clang, &unit->text);
+    return unit->library ? NULL : diags.list.items[0].message;
+}
+
+static char *find_mark(const Unit *unit, int index) {
+    char *mark;
+    ((void (*)(char **))dlsym(unit->library, arena_printf(unit->text.arena, "kiln_stand_in_mark_%d", index)))(&mark);
+    return mark;
+}
+
+static void unit_find(const Unit *unit, int index, Shader *shader) {
+    Arena *arena = unit->text.arena;
+    shader->threadgroup_memory = find_mark(unit, index) + MARK_BYTES;
+    shader->threadgroup_bytes = (size_t)(find_mark(unit, index + 1) - shader->threadgroup_memory);
+    shader->entry = (KernelEntry)dlsym(unit->library, arena_printf(arena, "kiln_stand_in_entry_%d", index));
+}
+
+static struct {
+    Arena arena;
+    StringList sources;
+    VEC(Shader) shaders;
+} ahead;
+
+void shader_compile_ahead(const char *const *sources, int count) {
+    Unit unit = unit_begin(&ahead.arena);
+    Shader *shaders = ARENA_ARRAY(&ahead.arena, Shader, count);
+    for (int i = 0; i < count; i++)
+        if (unit_add(&unit, sources[i], &shaders[i].signature))
+            return;
+    if (unit_load(&unit))
+        return;
+    for (int i = 0; i < count; i++) {
+        unit_find(&unit, i, &shaders[i]);
+        VEC_PUSH(&ahead.arena, &ahead.sources, sources[i]);
+        VEC_PUSH(&ahead.arena, &ahead.shaders, shaders[i]);
+    }
+}
+
 const char *shader_compile(Shader *shader, const char *source) {
-    Arena *arena = &shader->arena;
-    Text whole = {.arena = arena};
-    text_printf(&whole, "#line 1 \"program_source\"\n%s", source);
-    const Token *tokens = tokenize(arena, source);
-    const char *error = rules_check(arena, tokens);
-    error = error ? error : signature_read(arena, tokens, &shader->signature, &whole);
-    return error ? error : load(shader, &whole);
+    int place = words_find(&ahead.sources, source);
+    if (place >= 0) {
+        *shader = ahead.shaders.items[place];
+        return NULL;
+    }
+    Unit unit = unit_begin(&shader->arena);
+    const char *error = unit_add(&unit, source, &shader->signature);
+    error = error ? error : unit_load(&unit);
+    shader->library = unit.library;
+    if (!error)
+        unit_find(&unit, 0, shader);
+    return error;
 }
 
 void shader_destroy(Shader *shader) {

@@ -89,10 +89,7 @@ const char *signature_read(Arena *arena, const Token *tokens, Signature *signatu
     if (signature->max_threads < 1 || signature->max_threads > MAX_THREADS)
         return token_error(arena, at, "a threadgroup has from 1 to %d threads", MAX_THREADS);
     signature->name = at[2].text;
-    text_printf(
-        entry,
-        "\nextern \"C\" UNCHECKED void kiln_stand_in_entry(const ulong *buffers, const uint *positions) {\n    %s(",
-        signature->name);
+    text_printf(entry, "(const ulong *buffers, const uint *positions) {\n    %s(", signature->name);
     const char *error = read_parameters(&(Reader){arena, signature, entry, 0}, at + 4);
     text_puts(entry, ");\n}\n");
     return error;

@@ -26,6 +26,6 @@ typedef struct {
     uint32_t bound, written; // Bit n for buffer n.
 } Signature;
 
-/* Reads the first kernel's signature, and appends the source of a KernelEntry named `kiln_stand_in_entry` that calls
- * it. Returns an error, or NULL. */
+/* Reads the first kernel's signature, and appends the parameters and the body of a KernelEntry that calls it. Returns
+ * an error, or NULL. */
 const char *signature_read(Arena *arena, const Token *tokens, Signature *signature, Text *entry);

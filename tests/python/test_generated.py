@@ -1,27 +1,28 @@
-"""Generated programs agree with the interpreter on every target. KILN_SEEDS=FIRST..END runs other seeds."""
+"""A few generated programs agree with the interpreter after every pass and on every target. See tests/generated/."""
 
-import os
-import tempfile
+import subprocess
+import sys
 import unittest
-from pathlib import Path
 
-from harness import kiln
-from programs import generate
+from command import KILN, ROOT, TARGETS
 
-SEEDS = range(*map(int, os.environ.get("KILN_SEEDS", "0..25").split("..")))
-FLAGS = os.environ.get("KILN_VERIFY_FLAGS", "--target cpu,sim,cuda").split()
+STEPS = {
+    "interp": "passes",
+    "cpu": "cpu",
+    "sim": "sim-sm_90a,sim-sm_80",
+    "metal": "metal",
+    "cuda": "cuda-sm_90a,cuda-sm_80",
+}
 
 
+@unittest.skipUnless(KILN.with_name("run_cases").exists(), "the runner is built with the tests, and not installed")
 class Generated(unittest.TestCase):
     def test_targets_agree(self):
-        with tempfile.TemporaryDirectory() as folder:
-            path = Path(folder, "generated.tile")
-            for seed in SEEDS:
-                source, rows, columns = generate(seed)
-                path.write_text(source)
-                with self.subTest(seed=seed):
-                    process = kiln("verify", path, f"M={rows}", f"N={columns}", *FLAGS)
-                    self.assertEqual(process.returncode, 0, f"\n{source}{process.stdout}{process.stderr}")
+        steps = ",".join(STEPS[target] for target in TARGETS)
+        command = [sys.executable, ROOT / "tests/generated", "0..40", "--steps", steps]
+        process = subprocess.run(command, capture_output=True, text=True, check=False)
+        self.assertEqual(process.returncode, 0, process.stdout + process.stderr)
+        self.assertRegex(process.stdout, r"\b(3\d|40) agreed")
 
 
 if __name__ == "__main__":

@@ -1,0 +1,126 @@
+"""A kernel's body, and the whole file."""
+
+import re
+
+from grow.choices import choice_part
+from grow.loops import binder, new_index
+from grow.products import attention, matmul
+from grow.program import POINT, STEP, Program
+from grow.statements import block, enter_points, fill_scratch
+
+OPTIONAL_PASSES = [
+    "fold",
+    "share",
+    "dce",
+    "flatten-ifs",
+    "hoist",
+    "fuse-grids",
+    "batch-scans",
+    "reduce-scans",
+    "fuse-passes",
+    "shape-products",
+    "place-checks",
+    "split-reductions",
+    "unroll-scans",
+    "parallel-scans",
+    "contract-fma",
+]
+
+
+def grid(p):
+    with p.scope():
+        p.here.states += [state for state in p.states if state not in p.here.states]
+        binders = "" if p.chance(0.06) else enter_points(p, 3) + " "
+        dims = [index.dim for index in p.indices(POINT)]
+        p.here.on_host = False
+        text = f"grid {binders}{block(p)}"
+    p.here.preferred = dims or p.here.preferred
+    return text
+
+
+def on_tensor_cores(p):
+    with p.scope():
+        return p.pick(matmul, matmul, attention)(p)
+
+
+def through_scratch(p):
+    with p.scope():
+        dims = []
+        for _ in p.several("axis", 1, 2):
+            dims.append(p.dim(p.room // p.pick(1, 8, 100) or 1))
+            p.here.work *= max(dims[-1].size, 1)
+    p.here.preferred = dims
+    return "\n".join([fill_scratch(p, dims, "grid"), *(grid(p) for _ in p.several("grid", 1, 2))])
+
+
+def steps(p):
+    with p.scope():
+        index = new_index(p, p.new_dim(p.pick(3, 1, 2, 5, 9, 0), known=0.4), reads=False, whole=0.8)
+        p.enter(index, STEP)
+        return f"scan {binder(p, index, 'batch', 'unroll', rate=0.2)} {body(p)}"
+
+
+def branch(p):
+    tests = [p.scalar("bool", 1 - p.below(2))] + [f"{index.name} % 2 == 0" for index in p.indices()]
+    tests += [f"{dim.text} > 8" for dim in p.dims[:1]]
+    return f"if {p.pick(*tests)} {body(p)}" + (f" else {body(p)}" if p.chance(0.3) else "")
+
+
+@choice_part
+def host_statement(p):
+    nests = len(p.here.loops) < 2 and p.here.depth < 3
+    weights = {grid: 62, on_tensor_cores: 14, through_scratch: 8, steps: 12 * nests, branch: 2 * nests}
+    return p.weighted(weights)(p)
+
+
+def body(p):
+    with p.scope():
+        lines = [host_statement(p) for _ in p.several("host", 1, p.weighted({1: 8, 2: 3, 3: 1}))]
+        return "\n".join(["{", *lines, "}"])
+
+
+def indented(text):
+    lines, depth = [], 0
+    for line in text.splitlines():
+        lines.append("  " * (depth - line.startswith("}")) + line)
+        depth += line.count("{") - line.count("}")
+    return "\n".join(lines) + "\n"
+
+
+def prune(p, text):
+    """Drops the parameters that the body does not name. A dimension that no shape names becomes a scalar."""
+    words = set(re.findall(r"\w+", text))
+    p.arrays = [array for array in p.arrays if array.name in words]
+    shaped = set(re.findall(r"\w+", " ".join(dim.text for array in p.arrays for dim in array.dims)))
+    p.scalars = {
+        name: ("i64" if type == "dimension" and name not in shaped else type, value)
+        for name, (type, value) in p.scalars.items()
+        if name in words | shaped
+    }
+    p.generics = {name: sizes for name, sizes in p.generics.items() if name in words | shaped}
+    p.top_level = {name: item for name, item in p.top_level.items() if name in words | shaped}
+    p.flags = [flag for flag in p.flags if p.scalars.get(flag[2:].partition("=")[0], [""])[0] == "dimension"]
+    p.flags += [f"-D{name}={sizes[0]}" for name, sizes in p.generics.items()]
+
+
+def generate(source, name):
+    """From a seed or a tree of choices. The kernel gets the name."""
+    p = Program(source)
+    text = body(p)
+    prune(p, text)
+    scalars = {name: type for name, (type, _) in p.scalars.items() if type != "dimension"}
+    parameters = ", ".join(
+        [*(f"{name}: {type}" for name, type in scalars.items()), *(a.declaration() for a in p.arrays)]
+    )
+    generics = ", ".join(f"{name}: {' | '.join(map(str, sizes))}" for name, sizes in p.generics.items())
+    signature = f"<{generics}>" * bool(generics) + f"({parameters})"
+    if p.chance(0.05):
+        arguments = ", ".join([*scalars, *(array.name for array in p.arrays)])
+        given = f"<{', '.join(p.generics)}>" * bool(generics)
+        text = f"{{ inner{given}({arguments}); }}\nkernel inner{signature} {text}"
+    p.text = indented("\n".join([*p.top_level.values(), f"kernel {name}{signature} {text}"]))
+    p.flags += p.weighted({(): 84, ("--unchecked",): 5, ("-O0",): 2, ("--disable", p.pick(*OPTIONAL_PASSES)): 9})
+    p.processors = p.pick(0, 0, 1, 2, 7)
+    p.keeps_variants = p.chance(0.005)
+    p.kernel = name
+    return p

@@ -1,0 +1,121 @@
+"""What stands in a grid."""
+
+from grow.arrays import Array
+from grow.bounds import bounds
+from grow.choices import choice_part
+from grow.expressions import condition, integer, integer_type, may_reduce, real
+from grow.loops import binder, new_index
+from grow.memory import INTEGERS, stored
+from grow.passes import pairs, passes
+from grow.program import POINT, STEP, Index
+from grow.results import result
+from grow.scans import recurrence, search
+from grow.transfers import transfers
+
+
+def let(p):
+    name = p.name("a")
+    if p.chance(0.5):
+        value = real(p, 2)
+        p.here.reals.append(value.named(name))
+        return f"let {name} = {value.text};"
+    type = integer_type(p)
+    text = f"let {name} = {integer(p, 2, type)};"
+    p.here.integers.append((name, type))
+    return text
+
+
+def variable(p):
+    name, type = p.name("v"), integer_type(p)
+    text = f"var {name}: {type} = {integer(p, 1, type)};"
+    p.here.integers.append((name, type))
+    p.here.variables.append((name, type))
+    return text
+
+
+def assign(p):
+    name, type = p.pick(*p.here.variables)
+    return f"{name} {p.pick('+=', '=', '*=', '-=')} {integer(p, 1, type)};"
+
+
+def branch(p):
+    return f"if {condition(p, 1)} {block(p)}" + (f" else {block(p)}" if p.chance(0.4) else "")
+
+
+def each(p):
+    with p.scope():
+        return f"each {enter_points(p, 2)} {block(p)}"
+
+
+def enter_points(p, most):
+    binders = []
+    for _ in p.several("binder", 1, most):
+        if binders and (p.chance(0.4) or p.room <= 2):
+            continue
+        index = new_index(p, p.dim(p.room // p.pick(1, 4, 40, 300) or 1), reads=not p.here.on_host, whole=0.8)
+        binders.append(binder(p, index, rate=0.06))
+        p.enter(index, POINT)
+        p.here.on_host = False
+    return ", ".join(binders)
+
+
+def scan(p):
+    with p.scope():
+        index = new_index(p)
+        p.enter(index, STEP)
+        stop = f"if {condition(p, 0)} {{ break; }}" if p.chance(0.15) else ""
+        return f"scan {binder(p, index, 'stages', 'unroll')} {block(p, stop)}"
+
+
+def loop_while(p):
+    name, start = p.name("w"), integer(p, 1)
+    with p.scope():
+        p.here.work, p.here.repeats = 3 * p.here.work, 3 * p.here.repeats
+        p.here.integers.append((name, "i32"))
+        return f"var {name} = {start} & 3;\nwhile {name} > 0 {block(p, f'{name} -= 1;')}"
+
+
+def fill_scratch(p, dims, keyword):
+    """Declares scratch, which an `each` or a `grid` fills. What follows may read it, and write it if it is integers."""
+    indices = [Index(p.name("i"), dim, dim.text) for dim in dims]
+    array = Array(p.name("b"), p.weighted(INTEGERS), tuple(dims), "scratch")
+    with p.scope():
+        p.here.on_host = False
+        for index in indices:
+            p.enter(index, POINT)
+        if p.chance(0.5):
+            value = real(p, 2)
+            (array.type, array.content), text = stored(p, value), value.text
+        else:
+            text = integer(p, 2)
+    if array.content:
+        p.here.produced.append(array)
+    else:
+        p.here.states.append((array, len(p.here.loops)))
+    declaration = f"scratch {array.name}: {array.type}[{', '.join(dim.text for dim in dims)}];"
+    binders = ", ".join(binder(p, index, rate=0.04) for index in indices)
+    return f"{declaration}\n{keyword} {binders} {{ {array.at(index.name for index in indices)} = {text}; }}"
+
+
+def scratch(p):
+    sizes = [size for size in (3, 8, 16, 40, 128, 200, 700, 4096, 70000) if size <= max(p.room, 3)]
+    dims = [p.new_dim(p.pick(*sizes), known=1)] + [p.new_dim(p.pick(2, 5, 16), known=1) for _ in range(p.chance(0.2))]
+    filled = fill_scratch(p, dims, "each")
+    p.here.preferred = dims
+    return f"{filled}\n{each(p)}"
+
+
+@choice_part
+def statement(p, is_last):
+    nests, loops = p.here.depth < 5, may_reduce(p)
+    weights = {result: 22, passes: 12 * loops, recurrence: 9 * loops, pairs: 2 * loops, search: 1.5, bounds: 3}
+    weights |= {each: 6 * nests * loops, branch: 4 * nests, scan: 4 * nests * loops, loop_while: nests}
+    weights |= {scratch: 4 * nests * loops, transfers: 5 * (p.room >= 16 and len(p.here.loops) < 4)}
+    weights |= {let: 25 * (not is_last), variable: 15 * (not is_last), assign: 30 * bool(p.here.variables)}
+    return p.weighted(weights)(p)
+
+
+def block(p, ending=""):
+    with p.scope():
+        lines = [statement(p, False) for _ in p.several("statement", 0, p.weighted({0: 6, 1: 4, 3: 1}))]
+        return "\n".join(filter(None, ["{", *lines, statement(p, True), ending, "}"]))

@@ -1,0 +1,19 @@
+/* Runs cases through the generated C and libkiln. Starting a compiler costs more than a small kernel does, so all the
+ * cases of a target go into one library. */
+#pragma once
+
+#include "tests/generated/runner/case.h"
+
+typedef struct {
+    Case *c;
+    Pipeline lowered;
+} Lowered;
+
+typedef struct {
+    const char *name;
+    const Target *target;
+    CpuModel cpu;
+    VEC(Lowered) cases;
+} Batch;
+
+void batch_run(const Batch *batch);
