@@ -82,11 +82,29 @@ static bool lies_ahead(const Pass *pass, Stage entry) {
     return true;
 }
 
+/* Unrolling, variants and registers multiply a kernel's size. A pass that takes it past the limit is abandoned at once,
+ * with its side tables, and the job fails. */
+static bool run_within_limit(const Pipeline *pipeline, const Pass *pass, Function *fn) {
+    jmp_buf too_large;
+    if (setjmp(too_large)) {
+        fn->too_large = NULL;
+        diag_error(pipeline->job->diags, fn->span,
+                   "'%s' grows too large in the pass '%s': the limit is %d values; use loops in place of repeated "
+                   "code, unroll less, or split the kernel",
+                   fn->name, pass->name, FUNCTION_MAX_VALUES);
+        return false;
+    }
+    fn->too_large = &too_large;
+    bool changed = pass->run_for_target ? pass->run_for_target(fn, pipeline->target) : pass->run(fn);
+    fn->too_large = NULL;
+    return changed;
+}
+
 static bool apply(Pipeline *pipeline, const Pass *pass, Function *fn) {
     Job *job = pipeline->job;
     int old_errors = job->diags->num_errors;
     fn->running_pass = pass->name;
-    bool changed = pass->run_for_target ? pass->run_for_target(fn, pipeline->target) : pass->run(fn);
+    bool changed = run_within_limit(pipeline, pass, fn);
     if (job->diags->num_errors > old_errors)
         return false;
     if (pipeline->call && strcmp(pass->name, choose_variants) == 0) {

@@ -27,13 +27,15 @@ typedef ValueList State;
 
 static State copy_step(Arena *arena, Builder *b, const Op *scan, Value *index, State state) {
     const Region *body = loop_body(scan);
-    Map copies = {.arena = arena};
+    Arena scratch = {0};
+    Map copies = {.arena = &scratch};
     for (int i = 0; i < body->args.count; i++)
         map_put(&copies, body->args.items[i], i ? state.items[i] : index);
     clone_inline(b, body, &copies);
     State next = {0};
     VEC_FOR(use, &body->last->operands)
         VEC_PUSH(arena, &next, clone_lookup(b->fn, &copies, (*use)->value));
+    arena_release(&scratch);
     return next;
 }
 

@@ -10,6 +10,7 @@
 enum {
     MAX_LOWERING_DEPTH = 2000, // Expressions and statements within each other, through inlined calls too.
     MAX_REGION_DEPTH = 256,    // Loops and conditions within each other.
+    MAX_GRID_LOOPS = 1024,     // Scheduling weighs each loop of a grid against the others.
     MAX_KERNEL_WORK = 500000,  // Syntax nodes visited and values made, for one combination of generics,
     MAX_TOTAL_WORK = 2000000,  // and for the whole program.
     MAX_COMBINATIONS = 1024,   // Of one kernel's generics.
@@ -31,7 +32,7 @@ typedef struct {
     bool dead;    // A constant condition rules this code out. Its types are checked, but not its sizes.
     bool failed;  //
     Value *broke; // Whether the statement just lowered has left the nearest loop.
-    int depth, region_depth;
+    int depth, region_depth, grid_loops;
     int64_t work;
 } Lowering;
 

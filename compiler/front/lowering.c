@@ -75,6 +75,10 @@ Builder lowering_enter_region(Lowering *l, Node *node, Region *region) {
     Builder outer = l->b;
     if (++l->region_depth > MAX_REGION_DEPTH)
         give_up(l, node, "loops and conditions are nested too deeply", MAX_REGION_DEPTH, "levels");
+    if (op_has(region->owner, LOOP))
+        l->grid_loops = op_enclosing(region->owner, OP_GRID) ? l->grid_loops + 1 : 0;
+    if (l->grid_loops > MAX_GRID_LOOPS)
+        give_up(l, node, "the grid has too many loops once its calls are inlined", MAX_GRID_LOOPS, "binders");
     l->b = builder_at_end(region, outer.span);
     return outer;
 }

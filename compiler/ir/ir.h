@@ -10,6 +10,8 @@
 #include "support/diag.h"
 #include "support/map.h"
 
+#include <setjmp.h>
+
 typedef struct Module Module;
 typedef struct Function Function;
 typedef struct Region Region;
@@ -17,7 +19,7 @@ typedef struct Op Op;
 typedef struct Value Value;
 typedef struct Use Use;
 
-enum { MAX_RANK = 8 };
+enum { MAX_RANK = 8, FUNCTION_MAX_VALUES = 2000000 };
 
 /* An op's result, a region's argument, or a constant. Equal constants of a function are one Value. */
 struct Value {
@@ -96,6 +98,7 @@ struct Function {
     Map constants[NUM_TYPES];
     VEC(Remark) remarks;
     const char *running_pass; // Set by the pipeline, for remarks.
+    jmp_buf *too_large;       // If set: where to go rather than make more than FUNCTION_MAX_VALUES values.
 };
 
 struct Module {

@@ -70,15 +70,28 @@ static bool prove(Builder *b, Op *op, void *prover) {
 
 // ---- Moving
 
+enum { MAX_CORNERS = 64 }; // That one check may become. Each loop that it leaves can double them.
+
+typedef struct {
+    Prover *prover;
+    Map corners; // For a check that has moved: how many the original has become, at most.
+} Mover;
+
 typedef struct {
     Op *loop;
     Prover *prover;
+    Map *corners;
     Variation variation;
     bool empties; // Whether the range is to be emptied on a failure.
     Value *sound; // Then: that all the checks moved so far hold.
 } Move;
 
 static bool is_invariant(Move *m, Value *value) { return variation_of(&m->variation, value) & INVARIANT; }
+
+static intptr_t count_corners(const Move *m, const Op *check) {
+    void *known = map_get(m->corners, check);
+    return known ? (intptr_t)known : 1;
+}
 
 static bool ends_decide(Move *m, const Value *subject) {
     const Op *bound = value_def(subject, OP_IN_RANGE);
@@ -100,7 +113,8 @@ static Value *find_subject(Move *m, const Op *check, Parts *excuses) {
         }
     Value *subject = excuses->items[at];
     parts_remove(excuses, at);
-    return num_varying == 0 || (num_varying == 1 && ends_decide(m, subject)) ? subject : NULL;
+    bool splits = num_varying == 1 && count_corners(m, check) < MAX_CORNERS && ends_decide(m, subject);
+    return num_varying == 0 || splits ? subject : NULL;
 }
 
 /* An index that wraps could be in range at both ends only. It cannot wrap if it travels less than 2^63 in all, and if
@@ -128,7 +142,8 @@ static Parts build_conditions(Move *m, Builder *b, Value *subject) {
 }
 
 /* Checks the conditions before the loop, and returns the `and` of those that it could not prove. */
-static Value *check_before(Move *m, Builder *b, Parts conditions, const Parts *excuses, const char *message) {
+static Value *check_before(Move *m, Builder *b, Parts conditions, const Parts *excuses, const Op *moved) {
+    intptr_t corners = count_corners(m, moved) * (conditions.count > 1 ? 2 : 1);
     Value *excuse = build_binary(b, OP_LE, loop_hi(m->loop), loop_lo(m->loop));
     for (int i = 0; i < excuses->count; i++)
         excuse = build_binary(b, OP_OR, excuse, build_at_step(&m->variation, excuses->items[i], NULL));
@@ -140,7 +155,8 @@ static Value *check_before(Move *m, Builder *b, Parts conditions, const Parts *e
             continue;
         }
         Op *check = build_op(b, OP_CHECK, (Value *[]){build_binary(b, OP_OR, conditions.items[i], excuse)}, 1);
-        op_set_text(check, message);
+        op_set_text(check, op_text(moved));
+        map_put(m->corners, check, (void *)corners);
         prove_check(&(Builder){b->fn, b->region, check, b->span}, check, m->prover);
     }
     return build_parts(b, &conditions, OP_AND);
@@ -167,7 +183,7 @@ static bool move_check(Move *m, Op *check) {
         return false;
     Builder b = builder_before(m->loop);
     b.span = check->span;
-    Value *holds = check_before(m, &b, build_conditions(m, &b, subject), &excuses, op_text(check));
+    Value *holds = check_before(m, &b, build_conditions(m, &b, subject), &excuses, check);
     // An excuse of the point's own would make the range differ among points that now share it.
     bool empties = m->empties;
     for (int i = 0; i < excuses.count; i++)
@@ -212,9 +228,11 @@ static bool absorb_predicates(Move *m, Builder *b) {
 static bool move_checks(Builder *b, Op *loop, void *context) {
     if (!op_has(loop, LOOP))
         return false;
-    Prover *prover = context;
+    Mover *mover = context;
+    Prover *prover = mover->prover;
     Move m = {.loop = loop,
               .prover = prover,
+              .corners = &mover->corners,
               .variation = {loop, &prover->ranges, {.arena = prover->ranges.known.arena}},
               .empties = value_is_data(loop_lo(loop)) || value_is_data(loop_hi(loop)),
               .sound = const_bool(b->fn, true)};
@@ -228,5 +246,8 @@ static bool move_checks(Builder *b, Op *loop, void *context) {
 
 bool pass_place_checks(Function *fn) {
     bool proved = rewrite_with_prover(fn, prove);
-    return rewrite_with_prover(fn, move_checks) || proved;
+    Arena scratch = {0};
+    bool moved = rewrite_region(fn->body, move_checks, &(Mover){prover_create(&scratch), {.arena = &scratch}});
+    arena_release(&scratch);
+    return moved || proved;
 }

@@ -2,6 +2,8 @@
 
 import random
 import re
+import resource
+import sys
 import tempfile
 import unittest
 from pathlib import Path
@@ -9,11 +11,16 @@ from pathlib import Path
 from harness import EXAMPLES, kiln
 
 
+def limit_memory():
+    if sys.platform == "linux":
+        resource.setrlimit(resource.RLIMIT_AS, (10**9, 10**9))
+
+
 def on_source(source, *argv, name="test.tile"):
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder) / name
         path.write_bytes(source if isinstance(source, bytes) else source.encode())
-        return kiln(argv[0], name, *argv[1:], cwd=folder)
+        return kiln(argv[0], name, *argv[1:], cwd=folder, preexec_fn=limit_memory)
 
 
 def in_grid(statements, before=""):
@@ -68,13 +75,16 @@ class Limits(unittest.TestCase):
             "const depth": "".join(f"const C{n} = C{n + 1};" for n in range(deep)) + f"const C{deep} = 1;",
             "generics": f"kernel k<{generics}>() {{ }}",
             "kernels": "".join(f"kernel k{n}() {{ }}" for n in range(deep)),
+            "file": "//" + " " * 2**24,
+            "loops": in_grid("y[i] = sum(x[j] for j in N); " * 1025),
+            "unrolling": in_grid("var a = x[i]; " + "scan t in 1000 unroll { a = a * a + 1; } " * 1010 + "y[i] = a;"),
             "nodes": "const A = (" + "1," * 2_100_000 + ");",
         }
         for name, source in sources.items():
             with self.subTest(name):
                 process = on_source(source, "check")
                 self.assertEqual((process.returncode, process.stderr.count("error:")), (1, 1), process.stderr[:500])
-                self.assertIn("the limit is", process.stderr)
+                self.assertRegex(process.stderr, r"the limit (is|of) \d")
 
     def test_large_programs_within_the_limits_pass(self):
         sources = {
@@ -87,6 +97,13 @@ class Limits(unittest.TestCase):
             with self.subTest(name):
                 process = on_source(source, "emit", "--after", "front")
                 self.assertEqual(process.returncode, 0, process.stderr[:500])
+
+    def test_a_check_leaves_a_deep_nest_without_doubling_at_each_loop(self):
+        binders = [f"j{n}" for n in range(40)]
+        loops = ", ".join(f"{name} in N" for name in binders)
+        process = on_source(in_grid(f"y[i] = sum(x[{' + '.join(binders)}] for {loops});"), "emit", "--target=interp")
+        self.assertEqual(process.returncode, 0, process.stderr[:500])
+        self.assertLess(process.stdout.count(" check "), 100)
 
 
 class DamagedFiles(unittest.TestCase):
