@@ -2,7 +2,9 @@
 
 #include <dlfcn.h>
 #include <llvm-c/blake3.h>
+#include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 const char *environment(const char *name) {
     const char *value = getenv(name);
@@ -35,11 +37,25 @@ static const char *cache_name(const Text *key, Arena *arena) {
     return text_string(&name);
 }
 
+/* Follows the library in an entry. The loader crashes on a file that a power cut or a copy left incomplete. */
+static const char end_mark[] = "kiln-cache 1";
+
+static bool is_whole(const char *path) {
+    FILE *file = fopen(path, "rb");
+    if (!file)
+        return false;
+    char end[sizeof end_mark];
+    bool read = fseek(file, -(long)sizeof end, SEEK_END) == 0 && fread(end, sizeof end, 1, file) == 1;
+    fclose(file);
+    return read && memcmp(end, end_mark, sizeof end) == 0;
+}
+
 /* The cache only saves time, so a failure to write it goes unreported. A rival writer stores the same bytes. */
 static void cache_store(Arena *arena, const char *folder, const char *name, const char *built) {
     Diagnostics ignored = {.arena = arena};
     Outputs outputs = outputs_begin(folder, &ignored);
     outputs_copy(&outputs, name, built);
+    outputs_write(&outputs, name, end_mark, sizeof end_mark);
     outputs_commit(&outputs);
 }
 
@@ -48,7 +64,7 @@ static void *open_library(const char *path) { return dlopen(path, RTLD_NOW | RTL
 void *cache_load(const Text *key, Diagnostics *diags, CacheBuilder build, void *context) {
     const char *folder = cache_folder(diags->arena), *name = cache_name(key, diags->arena);
     const char *kept = folder ? arena_printf(diags->arena, "%s/%s", folder, name) : NULL;
-    void *library = kept ? open_library(kept) : NULL;
+    void *library = kept && is_whole(kept) ? open_library(kept) : NULL;
     if (library)
         return library;
     Outputs temporary = outputs_begin_temporary(diags);
@@ -56,7 +72,7 @@ void *cache_load(const Text *key, Diagnostics *diags, CacheBuilder build, void *
     if (build(context, &temporary, built)) {
         if (kept) {
             cache_store(diags->arena, folder, name, built);
-            library = open_library(kept);
+            library = is_whole(kept) ? open_library(kept) : NULL;
         }
         library = library ? library : open_library(built);
         if (!library)

@@ -4,6 +4,7 @@ import ctypes
 import io
 import os
 import shutil
+import signal
 import subprocess
 import tempfile
 import unittest
@@ -207,9 +208,30 @@ class Cache(InFolder):
     def test_a_damaged_entry_is_replaced(self):
         self.check_run()
         entry = self.folder / "cache" / self.names("cache")[0]
-        entry.write_bytes(b"")
+        size = entry.stat().st_size
+        for kept in (0, 5000):
+            os.truncate(entry, kept)
+            self.check_run()
+            self.assertEqual(entry.stat().st_size, size)
+
+    @unittest.skipUnless(shutil.which("prlimit"), "it needs prlimit")
+    def test_a_writer_that_is_killed_leaves_no_entry(self):
+        """A limit on the size of files kills it while it copies the library into the cache."""
+        compiler = self.folder / "cc"
+        compiler.write_text('#!/bin/sh\ncc "$@" && prlimit --pid $PPID --fsize=5000 --core=0\n')
+        compiler.chmod(0o755)
+        self.kiln(
+            "run",
+            "twice.tile",
+            "--target=cpu",
+            "x=[1]",
+            status=-signal.SIGXFSZ,
+            KILN_CACHE_DIR="cache",
+            CC="./cc",
+            TMPDIR=".",
+        )
+        self.assertEqual([name[:6] for name in self.names("cache")], [".kiln-"])
         self.check_run()
-        self.assertGreater(entry.stat().st_size, 0)
 
     def test_it_is_not_needed(self):
         self.check_run("twice.tile/cache")

@@ -69,8 +69,9 @@ static Kind kind_of(const Site *site, const Target *target) {
     LoopSet axes = 0;
     VEC_FOR(axis, &site->axes)
         axes |= loop_bit(&s.deps, *axis);
+    bool may_be_product = target->lanes > 1 && !loop_holds_loops(site->loop);
     FOR_OPS(op, loop_body(site->loop))
-        if (target->lanes > 1 && !loop_holds_loops(site->loop) && is_matrix_product(&s.deps, axes, op))
+        if (may_be_product && is_matrix_product(&s.deps, axes, op))
             return KIND_PRODUCT;
     double along_loop = 0, along_axes = 0;
     VEC_FOR(access, &s.accesses)
