@@ -49,6 +49,17 @@ static void build_first_indices(Builder *b, const Op *scan, const Op *access, Va
     }
 }
 
+/* What the element holds as the scan starts, if `runs`. Often the point has just stored it. */
+static Value *build_first_value(Builder *b, Value *array, Value *runs, Value *const *indices) {
+    const Op *write = b->before->prev;
+    while (write && !op_may_write(write, array))
+        write = write->prev;
+    bool is_same = write && write->kind == OP_STORE && value_is_int(access_predicate(write), true);
+    for (int axis = 0; is_same && axis < array_rank(array); axis++)
+        is_same = access_index(write, axis) == indices[axis];
+    return is_same ? access_value(write) : build_load(b, array, runs, indices);
+}
+
 static bool can_store_once(const Op *scan, const Op *store) {
     for (int axis = 0; axis < access_num_indices(store); axis++)
         if (value_is_inside(access_index(store, axis), scan))
@@ -69,7 +80,7 @@ static bool carry_store(Op *scan, Op *store) {
     Value *runs = build_binary(&b, OP_LT, loop_lo(scan), loop_hi(scan));
     runs = build_binary(&b, OP_AND, runs, access_predicate(store));
     build_first_indices(&b, scan, load, indices);
-    Value *carry = loop_add_carry(scan, build_load(&b, array, runs, indices));
+    Value *carry = loop_add_carry(scan, build_first_value(&b, array, runs, indices));
     carry->name = array->name;
     op_add_operand(loop_body(scan)->last, access_value(store));
     op_replace(load, carry);
