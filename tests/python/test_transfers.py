@@ -79,6 +79,14 @@ class TransferTest(unittest.TestCase):
         self.expect(program, {"y": x[index].sum(1)}, x=x, index=index)
         self.assertEqual(run(program, "sim", "--stats", x=x, index=index).stats["dma_bytes"], index.size * 256)
 
+    def test_whole_rows_between_device_arrays(self):
+        program = "kernel k(x: i16[R, C], at: i32[B], out y: i16[B, C]) { grid b in B { dma x[at[b]] -> y[b]; } }"
+        x, at = noise((30, 24), "i2"), RNG.integers(0, 30, 70).astype("i4")
+        self.expect(program, {"y": x[at]}, x=x, at=at)
+        self.assertLess(run(program, "sim", "--stats", x=x, at=at).stats["global_read_bytes"], 2 * x[at].nbytes)
+        with self.assertRaisesRegex(KilnError, "out of range"):
+            run(program, "sim", x=x, at=ints(3, 30))
+
     def test_a_point_reads_back_what_it_sent(self):
         program = """kernel k(inout x: f32[B, 3, 64], out y: f32[B, 64]) {
           grid b in B {

@@ -19,19 +19,24 @@ static void window_indices(Builder *b, const Window *window, Value *const *steps
     }
 }
 
-/* A transfer that faults, or is empty, runs no step of its outermost loop. */
-void build_element_copy(Builder *b, const Transfer *t) {
-    Value *zero = const_i64(b->fn, 0), *moves = build_transfer_moves(b, t);
-    Value *steps[MAX_RANK] = {0}, *from[MAX_RANK], *to[MAX_RANK];
+/* The outermost loop runs only if `runs`, and the accesses only if `moves`. */
+static void build_nest(Builder *b, const Transfer *t, Value *runs, Value *moves) {
+    Value *zero = const_i64(b->fn, 0), *steps[MAX_RANK] = {0}, *from[MAX_RANK], *to[MAX_RANK];
     Builder at = *b;
-    for (int i = 0; i < t->num_sizes; i++) {
-        at = enter_each(&at, zero, build_select(&at, moves, t->sizes[i], zero), "element", &steps[i]);
-        moves = const_bool(b->fn, true);
-    }
+    for (int i = 0; i < t->num_sizes; i++)
+        at = enter_each(&at, zero, i ? t->sizes[i] : build_select(&at, runs, t->sizes[i], zero), "element", &steps[i]);
     window_indices(&at, &t->from, steps, from);
     window_indices(&at, &t->to, steps, to);
     build_store(&at, t->to.array, moves, to, build_load(&at, t->from.array, moves, from));
 }
+
+/* A transfer that faults, or is empty, runs no step of its outermost loop. */
+void build_element_copy(Builder *b, const Transfer *t) {
+    Value *moves = build_transfer_moves(b, t);
+    build_nest(b, t, moves, t->num_sizes ? const_bool(b->fn, true) : moves);
+}
+
+void build_masked_copy(Builder *b, const Transfer *t) { build_nest(b, t, const_bool(b->fn, true), t->predicate); }
 
 static void flat_indices(Builder *b, const Value *array, Value *offset, Value *element, Value **indices) {
     for (int axis = 0; axis < array_rank(array); axis++)

@@ -5,6 +5,8 @@
 
 /* A loop for each sliced axis. It suits every transfer, and every stage. */
 void build_element_copy(Builder *b, const Transfer *transfer);
+/* The same, but its loops' ranges are just the sizes, and a fault masks the accesses instead. */
+void build_masked_copy(Builder *b, const Transfer *transfer);
 
 /* One run. Its loops index by flat offsets, as only tile IR may. */
 typedef struct {
@@ -23,3 +25,5 @@ void build_for_runs(Builder *b, const Transfer *transfer, RunBuilder *build, voi
 bool copy_can_be_spread(const Op *dma, const Op *grid);
 /* Replaces such a `dma`, and adds grids around `grid` that move its long runs in pieces. */
 void spread_copy(Op *dma, Op *grid);
+/* Whether the host knows the grid's points, and the transfer is all that they do. */
+bool grid_only_copies(const Op *grid, const Op *dma);

@@ -202,10 +202,26 @@ static bool try_engine(Op *grid, const Target *target, Arena *arena) {
     return false;
 }
 
+/* Whether it moves whole rows, and all that its points do. Its elements can then be points of the launch, as a
+ * gather's are. Sizes that an array has are never wild. */
+static bool moves_whole_axes(const Op *dma, const Transfer *t, const Op *grid) {
+    bool is_whole = t->num_sizes > 0 && op_parent(dma)->kind == OP_GRID && t->from.array != t->to.array;
+    for (int axis = 0, sliced = 0; axis < array_rank(t->to.array); axis++)
+        if (t->to.sliced_axes >> axis & 1)
+            is_whole &= t->sizes[sliced++] == array_size(t->to.array, axis);
+    return is_whole && value_is_int(t->from.starts[array_rank(t->from.array) - 1], 0) && grid_only_copies(grid, dma);
+}
+
 static void spread_long_copies(Op *grid, Arena *arena) {
     OpList transfers = ops_of_kind(loop_body(grid), OP_DMA, arena);
     VEC_FOR(dma, &transfers) {
         Transfer t = transfer_of(*dma);
+        if (moves_whole_axes(*dma, &t, grid)) {
+            Builder b = builder_before(*dma);
+            build_masked_copy(&b, &t);
+            op_erase(*dma);
+            continue;
+        }
         if (!transfer_has_runs(&t) || !copy_can_be_spread(*dma, grid))
             continue;
         function_remark(op_function(grid), (*dma)->span, "the transfer's long runs are spread over many blocks");

@@ -83,6 +83,8 @@ static const Value *find_obstacle(const Value *value) {
         const Op *op = value->op;
         const Value *x = op_operand(op, op->kind == OP_SELECT), *y = op_operand(op, op->operands.count - 1);
         bool is_sum = op->kind == OP_ADD || op->kind == OP_SUB;
+        if (op->kind == OP_MUL && value_def(y, OP_PARAM))
+            return y; // A row's length, which would align every row.
         value = promised_multiple(y) < promised_multiple(x) && (is_sum || !value_is_const(y)) ? y : x;
     }
     return value;

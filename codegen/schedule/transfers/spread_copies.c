@@ -172,21 +172,17 @@ static void replace_transfer(Op *dma, Share share) {
     op_erase(dma);
 }
 
-/* The number of the grid's points, or NULL unless the host knows it and the transfer is all that they do. */
-static Value *count_copying_points(Builder *host, const Op *dma, const Op *grid) {
-    Value *points = const_i64(host->fn, 1);
+bool grid_only_copies(const Op *grid, const Op *dma) {
     FOR_NESTED_OPS(op, loop_body(grid)) {
         bool has_effect = op->kind != OP_YIELD && op->kind != OP_WAIT && op != dma && op_has(op, WRITES | PINNED);
         bool has_loop = op->kind == OP_GRID ? !op_is_within(dma, op) : op_has(op, LOOP) || op->kind == OP_WHILE;
         if (has_effect || has_loop || op->kind == OP_SCRATCH)
-            return NULL;
+            return false;
     }
-    for (const Op *axis = op_enclosing(dma, OP_GRID); axis; axis = op_enclosing(axis, OP_GRID)) {
+    for (const Op *axis = op_enclosing(dma, OP_GRID); axis; axis = op_enclosing(axis, OP_GRID))
         if (value_is_inside(loop_lo(axis), grid) || value_is_inside(loop_hi(axis), grid))
-            return NULL;
-        points = build_binary(host, OP_MUL, points, build_extent(host, axis));
-    }
-    return points;
+            return false;
+    return true;
 }
 
 /* Puts a copy of the grid at the cursor, with a further axis over the parts of each point. */
@@ -211,9 +207,11 @@ static void build_shared_grid(Builder *host, const Op *grid, Share share) {
 /* Chooses on the host between the grid and one whose points are shared, if `elements` are enough for that. Returns
  * whether it chooses the latter. */
 static Value *offer_shares(Builder *host, Op *dma, Op *grid, PieceList *list, Value *elements) {
-    Value *points = count_copying_points(host, dma, grid);
-    if (!points)
+    if (!grid_only_copies(grid, dma))
         return const_bool(host->fn, false);
+    Value *points = const_i64(host->fn, 1);
+    for (const Op *axis = op_enclosing(dma, OP_GRID); axis; axis = op_enclosing(axis, OP_GRID))
+        points = build_binary(host, OP_MUL, points, build_extent(host, axis));
     int bytes = type_bytes(op_operand(dma, 0)->type);
     Value *shares = build_binary_int(host, OP_DIV, elements, USUAL_SHARE_BYTES / bytes * 3 / 4);
     shares = build_binary(host, OP_DIV, build_binary_int(host, OP_MIN, shares, MAX_WORKERS), points);
