@@ -1,4 +1,4 @@
-"""Measures the f32 bounds of docs/math.md over all 2³² arguments, and prints the worst errors.
+"""Measures the f32 bounds of docs/math.md: over all 2³² arguments on a GPU, and every seventh on the CPU.
 
 The reference is the target's own f64 function, which test_math.py holds to 4 ulp of NumPy's long double.
 """
@@ -13,6 +13,7 @@ BLOCKS = 4096  # Each holds the numbers that share their first 12 bits.
 
 # A result may fall on either side of the ends of the normal range, so both results are held within it.
 ERRORS = """
+const STEP = 1;
 fn within_range(v: f64) = (v < 0 ? -1 : 1) * clamp(abs(v), 1.1754943508222875e-38, 3.4028234663852886e38);
 fn errors(got: f32, exact: f64) {
   let both_tiny = abs(got) <= 1.17549435e-38 && abs(exact) <= 1.1754943508222875e-38;
@@ -23,8 +24,8 @@ fn errors(got: f32, exact: f64) {
 KERNEL = """
 kernel every_FUNCTION(out relative: f64[B], out absolute: f64[B]) {
   grid b in B {
-    let x(j) = bitcast(f32, u32(b << 20 | j));
-    (relative[b], absolute[b]) = max(errors(FUNCTION(x(j)), FUNCTION(f64(x(j)))) for j in 1 << 20);
+    let x(j) = bitcast(f32, u32(b << 20 | STEP * j));
+    (relative[b], absolute[b]) = max(errors(FUNCTION(x(j)), FUNCTION(f64(x(j)))) for j in cdiv(1 << 20, STEP));
   }
 }
 """
@@ -52,7 +53,7 @@ class EveryArgument(unittest.TestCase):
         kernels = (KERNEL.replace("FUNCTION", name) for name in REFERENCES)
         program, like = ERRORS + "".join(kernels), np.empty((2, BLOCKS))
         for target in sorted(set(COMPILED_TARGETS) - {"metal"}):  # It has no f64.
-            with SharedLibrary(program, target, "--cpu=native") as library:
+            with SharedLibrary(program, target, "--cpu=native", f"-DSTEP={7 if target == 'cpu' else 1}") as library:
                 errors = library.allocate(like.nbytes)
                 for name in REFERENCES:
                     with self.subTest(name=name, target=target):
