@@ -47,7 +47,10 @@ static void take_targets(Parser *parser, const char *value) {
         FAIL(parser, "'--target' needs one of %s, not '%s'", words_join(parser->arena, &choices, " or "), value);
     parser->options->engines = 0;
     VEC_FOR(name, &names) {
-        int engine = choose(parser, &choices, *name);
+        int engine = words_find(&choices, *name);
+        if (engine < 0) // The nearest spelling of `gpu` would mislead.
+            FAIL(parser, "'--target' of 'kiln %s' does not take '%s'; choose %s", parser->options->command->name, *name,
+                 words_join(parser->arena, &choices, " or "));
         parser->options->engines |= engine < 0 ? 0 : 1u << engine;
     }
 }

@@ -2,6 +2,7 @@
  *
  * The choice follows memory. Neighbouring lanes should touch neighbouring elements, so they go to the loop along which
  * the most bytes lie: an inner loop (plan_rows.c) or an axis of the grid (plan_points.c). */
+#include "codegen/schedule/cut_tiles.h"
 #include "codegen/schedule/matrix/plan_matrix.h"
 #include "codegen/schedule/merge_axes.h"
 #include "codegen/schedule/passes.h"
@@ -68,6 +69,7 @@ bool pass_choose_variants(Function *fn, const Target *target) {
         return false;
     place_transfers(fn, target);
     schedule_region(fn->body, target);
+    warn_of_cut_tiles(fn, target);
     fn->stage = STAGE_TILE;
     return true;
 }

@@ -244,10 +244,6 @@ static void add_rows_as_written(Rows *rows) {
     RowShape shape = streamed(rows, (int)min_i64(tile / rows->vector / rows->repeat, INT32_MAX));
     int most_repeat = is_plain(rows->s, rows->s->main) ? (int)max_i64(KEPT_ELEMENTS / 2 / rows->vector, 1) : 1;
     shape.row.repeat = (int)clamp_i64(tile / rows->vector / shape.row.spread, 1, most_repeat);
-    if (layout_tile(shape.row) < tile && rows->flavour != FLAVOUR_SCALAR)
-        diag_warning(op_function(rows->s->main)->module->diags, rows->s->main->span,
-                     "'tile %lld' on '%s' does not fit a block's registers; using %lld", (long long)tile,
-                     loop_name(rows->s->main), (long long)layout_tile(shape.row));
     add_rows(rows, shape, variants_always(rows->variants));
 }
 
