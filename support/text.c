@@ -4,13 +4,14 @@
 #include <stdio.h>
 #include <string.h>
 
-/* Returns where the next `length` characters go. The arena's zeroes end the string. */
+/* Returns where the next `length` characters go. The string ends after them. */
 static char *extend(Text *text, size_t length) {
     if (!text->chars || text->length + length >= text->capacity) {
         text->capacity = 2 * (text->length + length) + 32;
         text->chars = memcpy(arena_alloc(text->arena, text->capacity), text_string(text), text->length);
     }
     text->length += length;
+    text->chars[text->length] = 0;
     return text->chars + text->length - length;
 }
 

@@ -64,7 +64,8 @@ void plan_blocks(Variants *variants, int threads) {
         Variant variant;
         if (!variant_start(variants, &variant, flavour, variants_always(variants)))
             return;
-        variant.threads = threads;
+        // With no loop to share there is no team, and every thread would do the writing.
+        variant.threads = variant.survey.teams.count ? threads : 1;
         VEC_FOR(loop, &variant.survey.teams)
             loop_set_layout(*loop, block_loop_layout(&variant, *loop));
         text_printf(&variant.description, "each point to a block%s",

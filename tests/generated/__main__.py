@@ -10,6 +10,7 @@ from pathlib import Path
 
 import cases
 from grow.kernel import generate
+from grow.program import SCALES
 from judge import is_rightly_refused, judge
 from shrink import shrink
 
@@ -28,7 +29,7 @@ def describe(program, failure):
 def check(options, seeds):
     """Gives what to count, and a line for each failure."""
     counts, lines = Counter(), []
-    programs = [generate(seed, f"k{seed}") for seed in seeds]
+    programs = [generate(seed, f"k{seed}", options.scale) for seed in seeds]
     for program, records in zip(programs, cases.run(programs, options.steps, options.runner), strict=True):
         failure, name = judge(program, records), program.kernel
         counts["failed" if failure else "discarded" if len(records) == 1 else "agreed"] += 1
@@ -46,6 +47,10 @@ def check(options, seeds):
     return counts, lines
 
 
+def summary(counts):
+    return ", ".join(f"{count} {what}" for what, count in sorted(counts.items()))
+
+
 def seed_list(text):
     first, _, end = text.partition("..")
     return list(range(int(first), int(end) if end else int(first) + 1))
@@ -58,24 +63,28 @@ def main():
         "--steps",
         type=lambda text: text.split(","),
         default=STEPS,
-        help=f"by default {STEPS}; also cpu-portable, cuda-sm_90a and cuda-sm_80",
+        help=f"by default {STEPS}; also cpu-portable, cuda-ARCH, and ptx-ARCH, which only compiles",
     )
+    parser.add_argument("--scale", choices=SCALES, default="medium", help="of the programs and their arrays")
     parser.add_argument("--shrink", action="store_true", help="make each failing program small, and print it")
     parser.add_argument("--save", type=Path, metavar="DIR", help="keep each failing program, with its arguments")
+    parser.add_argument("--progress", type=Path, metavar="FILE", help="keep the counts so far there")
     parser.add_argument("--show", action="store_true", help="only print the programs")
     parser.add_argument("--jobs", type=int, default=1)
     parser.add_argument("--runner", type=shlex.split, default=[cases.RUNNER], metavar="COMMAND")
     options = parser.parse_args()
     seeds, totals = [seed for group in options.seeds for seed in group], Counter()
     if options.show:
-        return print(*(generate(seed, f"k{seed}").text for seed in seeds), sep="\n")
+        return print(*(generate(seed, f"k{seed}", options.scale).text for seed in seeds), sep="\n")
     with ProcessPoolExecutor(options.jobs) as pool:
         for counts, lines in pool.map(
             partial(check, options), [seeds[i : i + BATCH] for i in range(0, len(seeds), BATCH)]
         ):
             totals += counts
             print(*lines, sep="", end="", flush=True)
-    print(", ".join(f"{count} {what}" for what, count in sorted(totals.items())))
+            if options.progress:
+                options.progress.write_text(summary(totals) + "\n")
+    print(summary(totals))
     return int(totals["failed"] > 0)
 
 

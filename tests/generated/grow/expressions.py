@@ -5,10 +5,17 @@ from dataclasses import replace
 from grow import reals
 from grow.choices import choice_part
 from grow.loops import binder, new_index
-from grow.memory import INTEGERS, load_bool, load_integer, load_real, state_element
+from grow.memory import INTEGERS, float_input, load_bool, load_integer, load_real, state_element
 from grow.program import TERM
 from grow.reals import FINITE, MIXED, SPECIAL, Real
 
+FLIPPED = {"i32": "u32", "u32": "i32", "i64": "u64", "u64": "i64"}
+INTEGER_FUNCTIONS = (
+    "fn gcd(a: i32, b) { var (x, y) = (a & 255, b & 255); while y != 0 { (x, y) = (y, x % y); } return x; }",
+    "fn horner(a, b: i32) { var h = a; scan t in b & 7 { h = h * 3 + i32(t); if h > 99 { break; } } return h; }",
+    "fn ordered(a, b) { var (lo, hi) = (a, b); if a > b { (lo, hi) = (hi, lo); } assert lo <= hi; return hi - 2 * lo; }",
+    "fn float_bits(a, b) = bitcast(i32, f32(a) + 0.5) ^ i32(bitcast(u16, bf16(b))) ^ i32(bitcast(i16, f16(a)));",
+)
 COMPARISONS = ("<", ">", "<=", ">=", "==", "!=")
 
 
@@ -39,7 +46,7 @@ def loop_over(p, most=2):
 
 
 def may_reduce(p):
-    return p.room > 2 and len(p.here.loops) < 4
+    return not p.here.on_host and p.room > 2 and len(p.here.loops) < 4
 
 
 # ---- Integers
@@ -52,7 +59,7 @@ def integer_leaf(p):
             "load": 10,
             "name": 8 * bool(names),
             "index": 2 * bool(p.indices()),
-            "state": 8 * bool(p.here.states),
+            "state": 8 * bool(p.all_states),
             "scalar": 1,
         }
     )
@@ -60,7 +67,7 @@ def integer_leaf(p):
         return p.pick(*reversed(names))
     if kind == "index":
         return p.pick(*p.indices()).name, "i64"
-    if kind == "scalar":
+    if kind == "scalar" or p.here.on_host:
         type = p.weighted(INTEGERS)
         return p.scalar(type, int(literal(p, type)) % 2 ** (int(type[1:]) - (type[0] == "i"))), type
     return (kind == "state" and state_element(p, False)) or load_integer(p)
@@ -108,7 +115,12 @@ def integer(p, depth, type="i32"):
         return cast(*integer_leaf(p), type)
     if kind != "other":
         return (integer_operation if kind == "operation" else integer_reduction)(p, depth - 1, type)
-    kind = p.pick("select", "select", "widen", "truncate", "bool")
+    kind = p.pick("select", "select", "widen", "truncate", "bool", "call")
+    if kind == "call" and not p.here.on_host:
+        arguments = ", ".join(f"i32({integer(p, 0)})" for _ in range(2))
+        return cast(f"{p.function(p.pick(*INTEGER_FUNCTIONS))}({arguments})", "i32", type)
+    if kind == "call":
+        return f"bitcast({type}, {FLIPPED[type]}({integer(p, depth - 1, type)}))"
     if kind == "select":
         a, b = (f"{type}({integer(p, depth - 1, type)})" for _ in range(2))
         return f"({condition(p, 0)} ? {a} : {b})"
@@ -147,7 +159,7 @@ def condition(p, depth):
             loop, _ = loop_over(p)
             return f"{p.pick('any', 'all')}({condition(p, depth - 1)} {loop})"
     if kind == "load":
-        return load_bool(p)
+        return p.scalar("bool", p.below(2)) if p.here.on_host else load_bool(p)
     other = integer(p, 0, integer_type(p)) if p.chance(0.4) else p.pick(1, 0, 3)
     return f"({integer(p, depth, integer_type(p))} {sign} {other})"
 
@@ -191,7 +203,7 @@ def real_leaf(p, must_be_exact):
     kind = p.weighted({"load": 12, "name": 10 * bool(names), "integer": 2, "scalar": 1, "constant": 1})
     if kind == "name":
         return p.pick(*reversed(names))
-    if kind == "scalar":
+    if kind == "scalar" or (kind == "load" and p.here.on_host):
         number = p.pick(2, -1, 0.5, 0, 3)
         return reals.constant(number).named(p.scalar(p.pick("f32", "f32", "bf16", "f16"), number))
     if kind == "constant":
@@ -200,8 +212,20 @@ def real_leaf(p, must_be_exact):
     return x if x and (x.exact or not must_be_exact) else Real(f"f32({integer(p, 0)} % 5)", 0, 4, whole=True)
 
 
+def dot_of_views(p):
+    dim, views = p.dim(), []
+    for _ in range(2):
+        outer = [index for index in p.indices()[-2:] if not p.chance(0.3)]
+        array = float_input(p, [*(index.dim for index in outer), dim])
+        views.append(array.content.named(array.at(index.name for index in outer) if outer else array.name))
+    dot = p.function("fn dot(a, b) = sum(a[d] * b[d] for d in len(a));")
+    return reals.total(f"{dot}({views[0].text}, {views[1].text})", reals.multiply(*views), max(dim.size, 1))
+
+
 def real_reduction(p, depth, must_be_exact):
-    kind = p.weighted({"sum": 8, "max": 3, "min": 1, "prod": 1})
+    kind = p.weighted({"sum": 8, "max": 3, "min": 1, "prod": 1, "dot": 2})
+    if kind == "dot":
+        return dot_of_views(p)
     with p.scope():
         loop, count = loop_over(p)
         if kind == "prod":

@@ -5,8 +5,13 @@ import re
 from grow.choices import choice_part
 from grow.loops import binder, new_index
 from grow.products import attention, matmul
-from grow.program import POINT, STEP, Program
-from grow.statements import block, enter_points, fill_scratch
+from grow.program import POINT, SIZES, STEP, Program
+from grow.memory import integer_input
+from grow.passes import passes
+from grow.results import atomic, result
+from grow.scans import recurrence, search
+from grow.transfers import transfers
+from grow.statements import block, each, enter_points, fill_scratch, let
 
 OPTIONAL_PASSES = [
     "fold",
@@ -29,7 +34,6 @@ OPTIONAL_PASSES = [
 
 def grid(p):
     with p.scope():
-        p.here.states += [state for state in p.states if state not in p.here.states]
         binders = "" if p.chance(0.06) else enter_points(p, 3) + " "
         dims = [index.dim for index in p.indices(POINT)]
         p.here.on_host = False
@@ -53,6 +57,48 @@ def through_scratch(p):
     return "\n".join([fill_scratch(p, dims, "grid"), *(grid(p) for _ in p.several("grid", 1, 2))])
 
 
+def on_one_state(p):
+    """Grids and steps that read and write one array, which may or may not keep them from fusing."""
+    with p.scope():
+        dims = [p.new_dim(p.size(60)) for _ in p.several("axis", 1, 2)]
+        count = [p.new_dim(p.pick(3, 2, 5), known=0.4)] if p.chance(0.6) else []
+        array = integer_input(p, count * p.chance(0.5) + dims, "i32", "inout")
+        p.here.states += [(array, 0)] * 4
+        p.here.preferred, p.here.updates = dims, True
+        lines = []
+        for dim in count:
+            index = new_index(p, dim, reads=False, whole=0.8)
+            p.enter(index, STEP)
+            lines.append(f"scan {binder(p, index, 'batch', 'unroll', rate=0.15)} {{")
+        return "\n".join([*lines, *(grid(p) for _ in p.several("grid", 2 - len(count), 3)), *"}" * len(count)])
+
+
+def lopsided(p):
+    """Few points with long rows, or very many points: the shapes that are split, chained, tabulated or gathered."""
+    with p.scope():
+        few = p.new_dim(p.pick(1, 2, 3, 9))
+        sizes = [size for group in SIZES for size in group if size * few.size <= p.room]
+        long = p.new_dim(p.pick(*sizes[-5:]) if sizes else 2, known=0.1)
+        outer, p.here.preferred = p.pick((few, [long]), (few, [long]), (long, [few]))
+        index = new_index(p, outer, reads=False, whole=0.9)
+        p.enter(index, POINT)
+        p.here.on_host = False
+        p.budget, budget = 2 * few.size * max(long.size, 1), p.budget
+        body = p.pick(
+            *(result, passes, recurrence, *(transfers, each) * (outer is few), *(atomic, search) * (outer is long))
+        )(p)
+        p.budget = budget
+        return f"grid {binder(p, index, rate=0.03)} {{\n{body}\n}}"
+
+
+def host_values(p):
+    """The launcher computes them."""
+    require = (
+        f"require {p.dims[0].text} {p.pick('>= 0', '< 1000000', '% 2 == 0')};\n" if p.dims and p.chance(0.3) else ""
+    )
+    return f"{require}{let(p)}\n{grid(p)}"
+
+
 def steps(p):
     with p.scope():
         index = new_index(p, p.new_dim(p.pick(3, 1, 2, 5, 9, 0), known=0.4), reads=False, whole=0.8)
@@ -69,13 +115,19 @@ def branch(p):
 @choice_part
 def host_statement(p):
     nests = len(p.here.loops) < 2 and p.here.depth < 3
-    weights = {grid: 62, on_tensor_cores: 14, through_scratch: 8, steps: 12 * nests, branch: 2 * nests}
-    return p.weighted(weights)(p)
+    weights = {
+        grid: 62,
+        on_tensor_cores: 7 if p.is_brief else 14,
+        through_scratch: 8,
+        steps: 12 * nests,
+        branch: 2 * nests,
+    }
+    return p.weighted(weights | {on_one_state: 8 * nests, lopsided: 6 + 40 * (p.budget > 10000), host_values: 4})(p)
 
 
 def body(p):
     with p.scope():
-        lines = [host_statement(p) for _ in p.several("host", 1, p.weighted({1: 8, 2: 3, 3: 1}))]
+        lines = [host_statement(p) for _ in p.several("host", 1, 1 if p.is_brief else p.weighted({1: 8, 2: 3, 3: 1}))]
         return "\n".join(["{", *lines, "}"])
 
 
@@ -103,9 +155,9 @@ def prune(p, text):
     p.flags += [f"-D{name}={sizes[0]}" for name, sizes in p.generics.items()]
 
 
-def generate(source, name):
+def generate(source, name, scale="medium"):
     """From a seed or a tree of choices. The kernel gets the name."""
-    p = Program(source)
+    p = Program(source, scale)
     text = body(p)
     prune(p, text)
     scalars = {name: type for name, (type, _) in p.scalars.items() if type != "dimension"}
@@ -118,9 +170,12 @@ def generate(source, name):
         arguments = ", ".join([*scalars, *(array.name for array in p.arrays)])
         given = f"<{', '.join(p.generics)}>" * bool(generics)
         text = f"{{ inner{given}({arguments}); }}\nkernel inner{signature} {text}"
+    elif p.chance(0.1) and "f32[" in signature:
+        signature = f"<{', '.join(filter(None, ['T: bf16 | f32', generics]))}>({parameters.replace('f32[', 'T[')})"
+        p.flags.append("-DT=f32")
     p.text = indented("\n".join([*p.top_level.values(), f"kernel {name}{signature} {text}"]))
     p.flags += p.weighted({(): 84, ("--unchecked",): 5, ("-O0",): 2, ("--disable", p.pick(*OPTIONAL_PASSES)): 9})
     p.processors = p.pick(0, 0, 1, 2, 7)
-    p.keeps_variants = p.chance(0.005)
+    p.keeps_variants = p.chance(0.005) and not p.is_brief
     p.kernel = name
     return p

@@ -21,7 +21,9 @@ def float_type(p):
 @choice_part
 def float_input(p, dims, type=None, specials=True):
     type = type or float_type(p)
-    lo, hi, whole = p.pick((-3, 3, True), (-3, 3, True), (0, 2, True), (-2, 2, False), (0.25, 2, False), (1, 5, True))
+    lo, hi, whole = p.pick(
+        (-3, 3, True), (-3, 3, True), (0, 2, True), (-2, 2, False), (0.25, 2, False), (1, 5, True), (-100, 100, True)
+    )
     content = Real("", lo, hi, whole, type="f64" if type == "f64" else "f32")
     fill = (between if whole else uniform)(lo, hi)
     if specials and p.has_specials and p.chance(0.5):
@@ -84,9 +86,9 @@ def fit(p, array, rate):
 @choice_part
 def state_element(p, writes):
     """An element of an array that the kernel reads and writes, and its type; or None."""
-    if not p.here.states:
+    if not p.all_states:
         return None
-    array, depth = p.pick(*reversed(p.here.states))
+    array, depth = p.pick(*reversed(p.all_states))
     for rate in (0.3, 0):
         subscripts = fit(p, array, rate)
         if subscripts and p.claim(array, subscripts, depth, writes):

@@ -14,6 +14,8 @@ SIZES = (
     (200, 255, 256, 257, 264, 511, 512, 520, 1000, 1023, 1024, 1027, 2047, 2048, 2050, 2056, 4096, 4100, 5003),
     (8191, 8192, 8200, 16384, 16400, 20001, 32768, 33000, 65536, 70001, 131072, 140000, 262144, 270008, 300001),
 )
+BUDGETS = (1500, 9000, 70000, 600000)  # For the work of any one place, and how often each scale has them.
+SCALES = {"small": (85, 14.5, 0.5, 0.01), "medium": (62, 35, 2.7, 0.3), "large": (1, 35, 40, 25)}
 POINT, STEP, TERM = "point", "step", "term"
 
 
@@ -52,22 +54,24 @@ class Scope:
     repeats: int = 1  # The same, within one point of the innermost grid or each.
     depth: int = 0
     on_host: bool = True
+    updates: bool = False  # Most statements here update a state.
 
 
 class Program(Choices):
-    def __init__(self, source):
+    def __init__(self, source, scale):
         super().__init__(source)
         self.here = Scope()
         self.names = 0
         self.heaviest = 1  # The most work of any place.
         self.dims, self.arrays, self.inputs = [], [], []
-        self.states = []  # For later grids.
+        self.states = []  # Those among the parameters.
         self.scalars = {}  # From a name to its type and value.
         self.generics = {}  # From a name to its alternatives, of which the first is used.
         self.top_level = {}  # From a name to its definition.
         self.flags = []
         self.faults = False  # Any fault that the interpreter finds is in a value that is used.
-        self.budget = self.weighted({2000: 60, 9000: 35, 70000: 4.5, 600000: 0.5})
+        self.budget = self.weighted(dict(zip(BUDGETS, SCALES[scale], strict=True)))
+        self.is_brief = not self.chance(0.04 if scale == "small" else 1)  # Few statements, which compile quickly.
         self.is_wide = self.chance(0.12)  # It may use what Metal lacks.
         self.has_specials = self.chance(0.25)
 
@@ -96,6 +100,10 @@ class Program(Choices):
         return [loop.index for loop in self.here.loops if not kinds or loop.kind in kinds]
 
     @property
+    def all_states(self):
+        return self.states + self.here.states
+
+    @property
     def room(self):
         """The longest loop that may start here."""
         return max(self.budget // self.here.work, 2)
@@ -108,6 +116,7 @@ class Program(Choices):
     def new_dim(self, size, known=0.2):
         """Given at launch, or with the chance `known` at compile time, in one of the ways that there are."""
         how = self.pick("literal", "literal", "const", "generic", "define") if size and self.chance(known) else "launch"
+        how = "const" if (how, known) == ("define", 1) else how  # Only a parameter's shape can have that kind.
         dim = fixed(size) if how == "literal" else Dim(self.name("N"), size)
         if how == "const":
             self.top_level[dim.text] = f"const {dim.text} = {size};"

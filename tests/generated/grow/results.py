@@ -51,7 +51,7 @@ def take_slot(p):
 @choice_part
 def result(p):
     many = bool(p.indices(POINT))
-    weights = {"real": 30, "integer": 18, "state": 16 + 30 * bool(p.here.states), "bool": 2, "atomic": 8, "slot": many}
+    weights = {"real": 30, "integer": 18, "state": 16 + 30 * bool(p.all_states), "bool": 2, "atomic": 8, "slot": many}
     kind = p.weighted(weights | {"print": 2 * (p.here.work < 100)})
     if kind == "real":
         return store(p, real(p, 2))

@@ -8,7 +8,7 @@ from grow.loops import binder, new_index
 from grow.memory import INTEGERS, stored
 from grow.passes import pairs, passes
 from grow.program import POINT, STEP, Index
-from grow.results import result
+from grow.results import result, update_state
 from grow.scans import recurrence, search
 from grow.transfers import transfers
 
@@ -34,7 +34,9 @@ def variable(p):
 
 
 def assign(p):
-    name, type = p.pick(*p.here.variables)
+    (name, type), (other, its_type) = p.pick(*p.here.variables), p.pick(*p.here.variables)
+    if other != name and p.chance(0.3):
+        return f"({name}, {other}) = ({other}, {its_type}({name}) + {integer(p, 0, its_type)});"
     return f"{name} {p.pick('+=', '=', '*=', '-=')} {integer(p, 1, type)};"
 
 
@@ -64,7 +66,8 @@ def scan(p):
         index = new_index(p)
         p.enter(index, STEP)
         stop = f"if {condition(p, 0)} {{ break; }}" if p.chance(0.15) else ""
-        return f"scan {binder(p, index, 'stages', 'unroll')} {block(p, stop)}"
+        step = assign(p) if p.here.variables else ""
+        return f"scan {binder(p, index, 'stages', 'unroll')} {block(p, step + stop)}"
 
 
 def loop_while(p):
@@ -107,15 +110,18 @@ def scratch(p):
 
 @choice_part
 def statement(p, is_last):
-    nests, loops = p.here.depth < 5, may_reduce(p)
+    nests, loops = p.here.depth < 5 - p.is_brief, may_reduce(p)
     weights = {result: 22, passes: 12 * loops, recurrence: 9 * loops, pairs: 2 * loops, search: 1.5, bounds: 3}
     weights |= {each: 6 * nests * loops, branch: 4 * nests, scan: 4 * nests * loops, loop_while: nests}
     weights |= {scratch: 4 * nests * loops, transfers: 5 * (p.room >= 16 and len(p.here.loops) < 4)}
     weights |= {let: 25 * (not is_last), variable: 15 * (not is_last), assign: 30 * bool(p.here.variables)}
-    return p.weighted(weights)(p)
+    return p.weighted(weights | {update_state: 150 * p.here.updates})(p)
 
 
 def block(p, ending=""):
     with p.scope():
-        lines = [statement(p, False) for _ in p.several("statement", 0, p.weighted({0: 6, 1: 4, 3: 1}))]
+        lines = [
+            statement(p, False)
+            for _ in p.several("statement", 0, p.weighted({0: 30 if p.is_brief else 6, 1: 4, 3: not p.is_brief}))
+        ]
         return "\n".join(filter(None, ["{", *lines, statement(p, True), ending, "}"]))

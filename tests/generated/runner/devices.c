@@ -70,6 +70,8 @@ static bool build_and_run(const Batch *batch, Job *job) {
     Generated generated = generated_start(job, "cases");
     VEC_FOR(each, &batch->cases)
         generated_add(&generated, &each->lowered);
+    if (batch->only_compiles)
+        return generate_all(&generated);
     void *library = generate_all(&generated) ? build_library(&generated) : NULL;
     if (!library)
         return false;

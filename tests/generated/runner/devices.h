@@ -13,6 +13,7 @@ typedef struct {
     const char *name;
     const Target *target;
     CpuModel cpu;
+    bool only_compiles;
     VEC(Lowered) cases;
 } Batch;
 

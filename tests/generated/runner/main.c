@@ -94,7 +94,9 @@ int main(int argc, char **argv) {
                        {.name = "cpu-portable", .target = cpu_target(CPU_PORTABLE), .cpu = CPU_PORTABLE},
                        {.name = "metal", .target = &target_metal},
                        {.name = "cuda-sm_90a", .target = &target_sm_90a},
-                       {.name = "cuda-sm_80", .target = &target_sm_80}};
+                       {.name = "cuda-sm_80", .target = &target_sm_80},
+                       {.name = "ptx-sm_90a", .target = &target_sm_90a, .only_compiles = true},
+                       {.name = "ptx-sm_80", .target = &target_sm_80, .only_compiles = true}};
     Case *cases = ARENA_ARRAY(&arena, Case, argc - 2);
     for (int i = 0; i < argc - 2; i++) {
         Case *c = &cases[i];
