@@ -50,13 +50,19 @@ class Array:
     seed: int = 0
     strided: bool = False
     shift: int = 0  # Elements from an aligned address to the first.
+    flat: bool = False  # It is declared with one axis, and the program computes the offsets.
     unordered: bool = False  # Its elements may come in any order.
 
     def at(self, subscripts):
+        if self.flat:
+            offset, *rest = subscripts
+            for dim, text in zip(self.dims[1:], rest, strict=True):
+                offset = f"({offset}) * {dim.text} + ({text})"
+            subscripts = [offset]
         return f"{self.name}[{', '.join(subscripts)}]"
 
     def declaration(self):
-        shape = ", ".join(dim.text for dim in self.dims)
+        shape = (" * " if self.flat else ", ").join(dim.text for dim in self.dims)
         return f"{self.access} {self.name}: {'strided ' * self.strided}{self.type}[{shape}]".strip()
 
     def strides(self, random):

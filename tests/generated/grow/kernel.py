@@ -4,14 +4,14 @@ import re
 
 from grow.choices import choice_part
 from grow.loops import binder, new_index
+from grow.memory import integer_input, state_element, store
+from grow.passes import pairs, passes
 from grow.products import attention, matmul
 from grow.program import POINT, SIZES, STEP, Program
-from grow.memory import integer_input
-from grow.passes import passes
 from grow.results import atomic, result
 from grow.scans import recurrence, search
-from grow.transfers import transfers
 from grow.statements import block, each, enter_points, fill_scratch, let
+from grow.transfers import transfers
 
 OPTIONAL_PASSES = [
     "fold",
@@ -54,7 +54,12 @@ def through_scratch(p):
             dims.append(p.dim(p.room // p.pick(1, 8, 100) or 1))
             p.here.work *= max(dims[-1].size, 1)
     p.here.preferred = dims
-    return "\n".join([fill_scratch(p, dims, "grid"), *(grid(p) for _ in p.several("grid", 1, 2))])
+    return "\n".join(
+        [
+            fill_scratch(p, dims, "grid"),
+            *(grid_over(p, dims[: 1 + p.below(2)]) for _ in p.several("grid", 1, 2 - p.is_brief)),
+        ]
+    )
 
 
 def on_one_state(p):
@@ -62,15 +67,41 @@ def on_one_state(p):
     with p.scope():
         dims = [p.new_dim(p.size(60)) for _ in p.several("axis", 1, 2)]
         count = [p.new_dim(p.pick(3, 2, 5), known=0.4)] if p.chance(0.6) else []
-        array = integer_input(p, count * p.chance(0.5) + dims, "i32", "inout")
-        p.here.states += [(array, 0)] * 4
+        lines, is_scratch = [], p.chance(0.4)
+        if is_scratch:
+            parts = [p.new_dim(p.pick(2, 3), known=1)] if p.chance(0.3) else []
+            lines.append(fill_scratch(p, dims + parts, "grid", floats=0))
+        else:
+            array = integer_input(p, count * p.chance(0.5) + dims, "i32", "inout")
+            array.flat = not array.strided and p.chance(0.3)
+            p.here.states.append((array, 0))
+        p.here.states += p.here.states[-1:] * 3
         p.here.preferred, p.here.updates = dims, True
-        lines = []
-        for dim in count:
-            index = new_index(p, dim, reads=False, whole=0.8)
-            p.enter(index, STEP)
-            lines.append(f"scan {binder(p, index, 'batch', 'unroll', rate=0.15)} {{")
-        return "\n".join([*lines, *(grid(p) for _ in p.several("grid", 2 - len(count), 3)), *"}" * len(count)])
+        with p.scope():
+            for dim in count:
+                index = new_index(p, dim, reads=False, whole=0.8)
+                p.enter(index, STEP)
+                lines.append(f"scan {binder(p, index, 'batch', 'unroll', rate=0.15)} {{")
+            lines += [*(grid_over(p, dims) for _ in p.several("grid", 2 - len(count), 2)), *"}" * len(count)]
+        return "\n".join([*lines, grid_over(p, dims, copy_state)] if is_scratch else lines)
+
+
+def copy_state(p):
+    element = state_element(p, False)
+    return f"{{ {store(p, element[0] if element else '0', 'i32')} }}"
+
+
+def grid_over(p, dims, make=block):
+    if make is block and p.chance(0.2):
+        return grid(p)
+    with p.scope():
+        binders = []
+        for dim in dims:
+            index = new_index(p, dim, reads=False, whole=0.92)
+            binders.append(binder(p, index, rate=0.03))
+            p.enter(index, POINT)
+        p.here.on_host = False
+        return f"grid {', '.join(binders)} {make(p)}"
 
 
 def lopsided(p):
@@ -85,7 +116,13 @@ def lopsided(p):
         p.here.on_host = False
         p.budget, budget = 2 * few.size * max(long.size, 1), p.budget
         body = p.pick(
-            *(result, passes, recurrence, *(transfers, each) * (outer is few), *(atomic, search) * (outer is long))
+            *(
+                result,
+                passes,
+                recurrence,
+                *(transfers, each) * (outer is few),
+                *(atomic, search, pairs) * (outer is long),
+            )
         )(p)
         p.budget = budget
         return f"grid {binder(p, index, rate=0.03)} {{\n{body}\n}}"
@@ -118,7 +155,7 @@ def host_statement(p):
     weights = {
         grid: 62,
         on_tensor_cores: 7 if p.is_brief else 14,
-        through_scratch: 8,
+        through_scratch: 50 if p.here.loops else 6,
         steps: 12 * nests,
         branch: 2 * nests,
     }

@@ -69,11 +69,11 @@ def binder(p, index, *words, rate=0.1):
         "chunk": (16, 0, 1, 3, 64, 100, 1000),
         "stages": (2, 1, 3, 4),
         "batch": (2, 1, 3, 32),
-        "unroll": (2, "", 3, 8),
+        "unroll": (2, "", "", 3, 8),
     }
     text = f"{index.name} in {index.range}"
     for word in ("tile", *words):
-        if p.chance(rate):
+        if p.chance(rate * p.wordiness):
             text += f" {word} {p.pick(*counts[word])}".rstrip()
     return text
 
@@ -82,7 +82,7 @@ def binder(p, index, *words, rate=0.1):
 def subscript(p, index, rate=0.15):
     """One inside the index's own dimension: its text, and the index if no two of its values give the same."""
     i, n = index.name, index.dim.text
-    if not p.chance(rate):
+    if not p.chance(rate * p.oddness):
         return i, index
     if p.chance(0.4):
         return p.pick(f"{n} - 1 - {i}", f"({i} + 1) % {n}"), index
@@ -101,7 +101,7 @@ def window(p):
     if len(indices) > 1 and p.chance(0.15):
         indices.append(indices.pop(p.below(len(indices) - 1)))
     axes = [(index.dim, subscript(p, index)[0]) for index in indices]
-    twist = p.weighted({"": 30, "padded": 3, "spaced": 1, "component": 2, "flat": 2, "sliding": 2})
+    twist = p.weighted({"": 30 / p.oddness, "padded": 3, "spaced": 1, "component": 2, "flat": 2, "sliding": 2})
     if not axes or twist == "component":
         count = p.pick(1, 2, 3, 4, 4, 8)
         axes.append((fixed(count), str(p.below(count))))

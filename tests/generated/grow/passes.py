@@ -1,6 +1,7 @@
 """Several passes over one range, each of which may need the earlier ones: what `fuse-passes` and the row schedules
 look for, and near misses."""
 
+import copy
 from dataclasses import replace
 
 from grow import reals
@@ -15,14 +16,20 @@ from grow.results import store_integer
 class Row:
     def __init__(self, p, index=None, filtered=0.15):
         self.p, self.lines = p, []
-        self.index = index or new_index(p, p.dim(p.room // p.pick(1, 1, 8) or 1))
-        self.count = max(self.index.dim.size, 1)
-        self.binder = binder(p, self.index, "chunk", "stages", rate=0.07)
+        self.indices, binders, self.count = [], [], 1
+        with p.scope():
+            for _ in range(1 if index or not p.chance(0.12) else 2):
+                self.indices.append(index or new_index(p, p.dim(p.room // p.pick(1, 1, 8) or 1)))
+                binders.append(binder(p, self.indices[-1], "chunk", "stages", rate=0.07))
+                p.enter(self.indices[-1], TERM)
+                self.count *= max(self.indices[-1].dim.size, 1)
+        self.binder = ", ".join(binders)
         self.test = self.term(lambda: condition(p, 0)) if p.chance(filtered) else None
 
-    def term(self, make):
+    def term(self, make, kind=TERM):
         with self.p.scope():
-            self.p.enter(self.index, TERM)
+            for index in self.indices:
+                self.p.enter(index, kind)
             return make()
 
     def over(self, kind, text):
@@ -39,17 +46,16 @@ class Row:
     def local_function(self, value):
         if not self.p.chance(0.4):
             return value
-        call = f"{self.p.name('g')}({self.index.name})"
+        call = f"{self.p.name('g')}({', '.join(index.name for index in self.indices)})"
         self.lines.append(f"let {call} = {value.text};")
         return value.named(call)
 
     def each(self, make):
         """One more pass, which stores."""
-        with self.p.scope():
-            self.p.enter(self.index, POINT)
-            body = store(self.p, make())
+        body = self.term(lambda: store(self.p, make()), POINT)
         body = f"if {self.test} {{ {body} }}" if self.test else body
-        self.lines.append(f"each {binder(self.p, self.index, rate=0.05)} {{ {body} }}")
+        binders = ", ".join(binder(self.p, index, rate=0.05) for index in self.indices)
+        self.lines.append(f"each {binders} {{ {body} }}")
 
     def keep(self, *values):
         self.lines += [store(self.p, value) for value in values]
@@ -84,12 +90,20 @@ def running(row):
     x = x if x.error < 1e-3 and (x.size < 20 or not x.special) else row.term(lambda: within(p, exact(p, 0), 19))
     top, weight, total = softmax(row, x)
     for _ in p.several("use", 1, 2):
-        kind = p.pick("log", "each", "mean", "vector", "vector")
+        kind = p.pick("log", "each", "mean", "vector", "vector", "near miss")
         if kind == "log":
             log = reals.growing("log", replace(total, lo=1, hi=max(total.hi, 1))).at_least(SPECIAL)
             row.keep(reals.add(top, log).at_least(total.special))
         elif kind == "each":
             row.each(lambda: quotient(weight, total))
+        elif kind == "near miss":
+            other = copy.copy(row)
+            if p.chance(0.5):
+                other.test = " && ".join(filter(None, [row.test, row.term(lambda: condition(p, 0))]))
+            share = quotient(weight, total)
+            row.keep(
+                other.sum(p.pick(reals.negate(weight), reals.multiply(weight, weight), reals.multiply(share, share)))
+            )
         elif kind == "mean":
             row.keep(row.let(weighted_mean(row, weight, total)))
         else:
@@ -175,6 +189,13 @@ def dependent(row):
         # Its parts are summed apart, so what bounds them is not their difference.
         w, t = finite(p, w), replace(first, lo=-first.size, hi=first.size)
         term = reals.subtract(x, reals.multiply(w, t))
+        wide = reals.convert(term, "f64" if p.is_wide else "f32")
+        term = p.pick(
+            term,
+            reals.negate(term),
+            reals.divide(term, positive(p, p.pick(w, t))),
+            reals.rounded(replace(wide, type=term.type)),
+        )
         row.keep(row.sum(reals.multiply(p.pick(w, term), term), "relaxed sum"))
     elif kind == "each":
         row.each(lambda: p.pick(reals.add, reals.multiply)(x, first))

@@ -100,6 +100,13 @@ def contraction(p, type, batch, rows, columns):
     return [f"let {name} = sum({term.text} for {binder(p, depth, 'chunk', 'stages')}{test});"], value
 
 
+def for_some(p, batch, lines):
+    """Maybe under a branch that a whole block takes together."""
+    if not batch or not p.chance(0.3):
+        return lines
+    return [f"if {index_array(p, [batch[0].dim], between(0, 2)).at([batch[0].name])} > 0 {{", *lines, "}"]
+
+
 def matmul(p):
     type = p.weighted({"bf16": 6, "f16": 2, "i8": 2, "f32": 1})
     head, batch, rows = enter_rows(p, 300)
@@ -126,7 +133,7 @@ def matmul(p):
         last = store(p, text, "i64") if kind == "argmax" else store(p, total)
         return "\n".join([f"grid {head} {{", f"let {call} {{", *lines, f"return {value.text};", "}", last, "}"])
     opening = [f"grid {head}, {inner} {{"] if shape == "grid" else [f"grid {head} {{", f"each {inner} {{"]
-    return "\n".join([*opening, *lines, *"}" * len(opening)])
+    return "\n".join([*opening, *for_some(p, batch, lines), *"}" * len(opening)])
 
 
 def score(p, type, batch, rows, keys, live, dim):
@@ -153,6 +160,18 @@ def attention(p):
     if p.chance(0.2):
         bias = reals.add(x, row.term(lambda: finite(p, real(p, 0))))
         x = bias if bias.error < 1e-3 else x
+    if p.chance(0.3):  # As a gradient has, for each key.
+        x = reals.subtract(
+            x,
+            Real(
+                p.array("f32", [*(i.dim for i in batch), keys.dim], fill=between(-3, 3)).at(
+                    i.name for i in [*batch, keys]
+                ),
+                -3,
+                3,
+                True,
+            ),
+        )
     if p.chance(0.25):
         x = x.named(f"({row.term(lambda: condition(p, 0))} ? {x.text} : {'-inf' if is_softmax else 0})")
     x = row.local_function(x)
@@ -174,4 +193,6 @@ def attention(p):
                 )
                 lines.append(store(p, reals.total(row.over("sum", term.text), term, row.count)))
     p.budget = budget
-    return "\n".join([f"grid {head} {{", *row.lines, f"each {each} {{", *lines, "}", "}"])
+    groups = [[line] for line in lines] if p.chance(0.3) else [lines]
+    lines = [*row.lines, *(line for group in groups for line in (f"each {each} {{", *group, "}"))]
+    return "\n".join([f"grid {head} {{", *for_some(p, batch, lines), "}"])

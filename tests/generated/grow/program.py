@@ -73,6 +73,12 @@ class Program(Choices):
         self.budget = self.weighted(dict(zip(BUDGETS, SCALES[scale], strict=True)))
         self.is_brief = not self.chance(0.04 if scale == "small" else 1)  # Few statements, which compile quickly.
         self.is_wide = self.chance(0.12)  # It may use what Metal lacks.
+        # A fast path needs many things to be ordinary at once, and some bugs need many to be odd.
+        self.oddness, self.wordiness, self.constness = (
+            self.pick(1, 0.2, 0.2, 2),
+            self.pick(1, 0.3, 4),
+            self.pick(1, 1, 0.3, 4),
+        )
         self.has_specials = self.chance(0.25)
 
     def name(self, stem):
@@ -115,7 +121,11 @@ class Program(Choices):
 
     def new_dim(self, size, known=0.2):
         """Given at launch, or with the chance `known` at compile time, in one of the ways that there are."""
-        how = self.pick("literal", "literal", "const", "generic", "define") if size and self.chance(known) else "launch"
+        how = (
+            self.pick("literal", "literal", "const", "generic", "define")
+            if size and self.chance(known if known == 1 else known * self.constness)
+            else "launch"
+        )
         how = "const" if (how, known) == ("define", 1) else how  # Only a parameter's shape can have that kind.
         dim = fixed(size) if how == "literal" else Dim(self.name("N"), size)
         if how == "const":
@@ -153,8 +163,8 @@ class Program(Choices):
         """A new parameter. A `plain` one is never strided."""
         stem = {"": "x", "out": "y", "inout": "z"}[access]
         array = Array(self.name(stem), type, tuple(dims), access, fill, content, seed=self.below(1 << 16))
-        array.strided = not plain and self.chance(0.06)
-        array.shift = self.pick(1, 2, 3, 4, 8) if self.chance(0.04) else 0
+        array.strided = not plain and self.chance(0.06 * self.oddness)
+        array.shift = self.pick(1, 2, 3, 4, 8) if self.chance(0.04 * self.oddness) else 0
         self.arrays.append(array)
         return array
 

@@ -78,7 +78,7 @@ def loop_while(p):
         return f"var {name} = {start} & 3;\nwhile {name} > 0 {block(p, f'{name} -= 1;')}"
 
 
-def fill_scratch(p, dims, keyword):
+def fill_scratch(p, dims, keyword, floats=0.5):
     """Declares scratch, which an `each` or a `grid` fills. What follows may read it, and write it if it is integers."""
     indices = [Index(p.name("i"), dim, dim.text) for dim in dims]
     array = Array(p.name("b"), p.weighted(INTEGERS), tuple(dims), "scratch")
@@ -86,7 +86,7 @@ def fill_scratch(p, dims, keyword):
         p.here.on_host = False
         for index in indices:
             p.enter(index, POINT)
-        if p.chance(0.5):
+        if p.chance(floats):
             value = real(p, 2)
             (array.type, array.content), text = stored(p, value), value.text
         else:
@@ -102,6 +102,7 @@ def fill_scratch(p, dims, keyword):
 
 def scratch(p):
     sizes = [size for size in (3, 8, 16, 40, 128, 200, 700, 4096, 70000) if size <= max(p.room, 3)]
+    sizes += [70000] * (p.here.work < 4 and p.budget > 5000)  # Too large for the chip.
     dims = [p.new_dim(p.pick(*sizes), known=1)] + [p.new_dim(p.pick(2, 5, 16), known=1) for _ in range(p.chance(0.2))]
     filled = fill_scratch(p, dims, "each")
     p.here.preferred = dims
