@@ -1,4 +1,4 @@
-"""Shows that generated programs find faults: plants each in a copy of one file, and looks for the first seed that fails."""
+"""Plants each fault in a copy of one of the compiler's files, and looks for the first seed that finds it."""
 
 import subprocess
 import sys

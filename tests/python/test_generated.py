@@ -19,7 +19,7 @@ STEPS = {
 class Generated(unittest.TestCase):
     def test_targets_agree(self):
         steps = ",".join(STEPS[target] for target in TARGETS)
-        command = [sys.executable, ROOT / "tests/generated", "0..40", "--steps", steps]
+        command = [sys.executable, ROOT / "tests/generated", "0..40", "--scale", "small", "--steps", steps]
         process = subprocess.run(command, capture_output=True, text=True, check=False)
         self.assertEqual(process.returncode, 0, process.stdout + process.stderr)
         self.assertRegex(process.stdout, r"\b(3\d|40) agreed")

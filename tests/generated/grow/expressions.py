@@ -13,7 +13,7 @@ FLIPPED = {"i32": "u32", "u32": "i32", "i64": "u64", "u64": "i64"}
 INTEGER_FUNCTIONS = (
     "fn gcd(a: i32, b) { var (x, y) = (a & 255, b & 255); while y != 0 { (x, y) = (y, x % y); } return x; }",
     "fn horner(a, b: i32) { var h = a; scan t in b & 7 { h = h * 3 + i32(t); if h > 99 { break; } } return h; }",
-    "fn ordered(a, b) { var (lo, hi) = (a, b); if a > b { (lo, hi) = (hi, lo); } assert lo <= hi; return hi - 2 * lo; }",
+    "fn ordered(a, b) { var (lo, hi) = (a, b); if a > b { (lo, hi) = (hi, lo); } assert lo <= hi; return hi - lo; }",
     "fn float_bits(a, b) = bitcast(i32, f32(a) + 0.5) ^ i32(bitcast(u16, bf16(b))) ^ i32(bitcast(i16, f16(a)));",
 )
 COMPARISONS = ("<", ">", "<=", ">=", "==", "!=")
