@@ -35,7 +35,22 @@ static void spell_wait(Instruction *in, const char *parity, const Target *target
     asm_line(&in->a, "over: }");
 }
 
+static void emit_arrivals(Emitter *e, const Op *op) {
+    Address own = ptx_address(e, op_operand(op, 0), op_operand(op, 2));
+    for (int rank = 0; rank < e->launch->cluster; rank++) {
+        Asm a = asm_begin(e);
+        const char *when = asm_predicate(&a, emit_value(e, access_predicate(op)));
+        asm_line(&a, "%smbarrier.arrive.shared::cluster.b64 _, %s;", when,
+                 ptx_address_operand(&a, ptx_remote_address(e, own, ll_i32(e, rank))));
+        asm_end(&a, ASM_ORDERED);
+    }
+}
+
 static void emit_mbarrier(Emitter *e, const Op *op, const Target *target) {
+    if (op_has_attr(op, ATTR_MULTICAST)) {
+        emit_arrivals(e, op);
+        return;
+    }
     Instruction in = begin(e, op);
     Asm *a = &in.a;
     const char *amount = op->kind == OP_MBARRIER_TRACK ? NULL : asm_input(a, emit_operand(e, op, AMOUNT));

@@ -28,10 +28,13 @@ void ptx_tensor_copy(Emitter *e, const Op *op) {
     Asm a = asm_begin(e);
     const char *when = asm_predicate(&a, emit_value(e, access_predicate(op)));
     const char *shared = ptx_element_operand(&a, op, 0, 2), *box = box_operand(&a, op, rank);
+    const char *blocks =
+        op_has_attr(op, ATTR_MULTICAST) ? arena_printf(a.text.arena, ", %d", (1 << e->launch->cluster) - 1) : "";
     if (op->kind == OP_TENSOR_STORE)
         asm_line(&a, "%scp.async.bulk.tensor.%dd.global.shared::cta.bulk_group %s, %s;", when, rank, box, shared);
     else
-        asm_line(&a, "%scp.async.bulk.tensor.%dd.shared::cluster.global.mbarrier::complete_tx::bytes %s, %s, %s;", when,
-                 rank, shared, box, ptx_element_operand(&a, op, barrier, barrier + 1));
+        asm_line(&a, "%scp.async.bulk.tensor.%dd.shared::cluster.global.mbarrier::complete_tx::bytes%s %s, %s, %s%s;",
+                 when, rank, *blocks ? ".multicast::cluster" : "", shared, box,
+                 ptx_element_operand(&a, op, barrier, barrier + 1), blocks);
     asm_end(&a, ASM_ORDERED);
 }

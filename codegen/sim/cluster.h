@@ -116,6 +116,12 @@ static inline int64_t thread_operand(const Thread *thread, const Step *step, int
 Place thread_locate(Cluster *cluster, const Thread *thread, const Step *step, Wanted wanted);
 /* False, after a hazard, if that block of the cluster may not be running. */
 bool thread_may_send(Cluster *cluster, const Thread *thread, const Step *step, int rank);
+/* The blocks on which an op acts, from `first` up to `end`: with `multicast` all, or after a hazard none. */
+typedef struct {
+    int first, end;
+} Reach;
+
+Reach thread_reach(Cluster *cluster, const Thread *thread, const Step *step);
 /* Executes an op about mbarriers or copies. False if the thread must wait. */
 bool async_perform(Cluster *cluster, Thread *thread, const Step *step);
 /* Accesses are this thread's from now on. */

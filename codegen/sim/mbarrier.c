@@ -192,11 +192,13 @@ bool mbarrier_perform(Cluster *c, Thread *thread, const Step *step) {
         initialise(c, thread, step, amount);
         return true;
     }
-    Mbarrier *barrier = mbarrier_find(c, thread, step, 0, OFFSET, thread->block);
-    if (barrier && step->kind == OP_MBARRIER_WAIT)
-        return try_wait(c, barrier, thread, step, amount);
-    if (barrier)
-        contribute(c, barrier, thread, step, amount);
+    for (Reach blocks = thread_reach(c, thread, step); blocks.first < blocks.end; blocks.first++) {
+        Mbarrier *barrier = mbarrier_find(c, thread, step, 0, OFFSET, blocks.first);
+        if (barrier && step->kind == OP_MBARRIER_WAIT)
+            return try_wait(c, barrier, thread, step, amount);
+        if (barrier)
+            contribute(c, barrier, thread, step, amount);
+    }
     return true;
 }
 

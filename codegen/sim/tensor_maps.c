@@ -60,7 +60,7 @@ static const char *box_problem(const Box *box, const Step *step, int64_t shared_
     return NULL;
 }
 
-static bool locate_box(Cluster *c, const Thread *thread, const Step *step, Box *box) {
+static bool locate_box(Cluster *c, const Thread *thread, const Step *step, int block, Box *box) {
     const Op *map = tensor_copy_map(step->op);
     int rank = tensor_map_rank(map);
     *box = (Box){map, mapped_array(c, map), .num_rows = 1, .row_elements = tensor_map_box(map, rank - 1)};
@@ -68,7 +68,7 @@ static bool locate_box(Cluster *c, const Thread *thread, const Step *step, Box *
         box->corner[axis] = thread_operand(thread, step, TENSOR_COORDINATES + axis);
         box->num_rows *= axis < rank - 1 ? tensor_map_box(map, axis) : 1;
     }
-    Wanted wanted = {0, SHARED_OFFSET, box->num_rows * box->row_elements, CHUNK_BYTES, thread->block};
+    Wanted wanted = {0, SHARED_OFFSET, box->num_rows * box->row_elements, CHUNK_BYTES, block};
     box->shared = thread_locate(c, thread, step, wanted);
     if (!box->shared.array)
         return false;
@@ -137,9 +137,9 @@ static void store_box(Cluster *c, Pending *work, const Box *box) {
     }
 }
 
-void start_tensor_copy(Cluster *c, Thread *thread, const Step *step) {
+static void copy_box(Cluster *c, Thread *thread, const Step *step, int block) {
     Box box;
-    if (!locate_box(c, thread, step, &box))
+    if (!locate_box(c, thread, step, block, &box))
         return;
     Pending *work = pending_start(c, thread, step);
     if (step->kind == OP_TENSOR_STORE) {
@@ -148,9 +148,18 @@ void start_tensor_copy(Cluster *c, Thread *thread, const Step *step) {
         return;
     }
     int operand = signalled_operand(step->op);
-    Mbarrier *barrier = mbarrier_find(c, thread, step, operand, operand + 1, thread->block);
+    Mbarrier *barrier = mbarrier_find(c, thread, step, operand, operand + 1, block);
     if (!barrier)
         return;
     load_box(c, work, &box);
     mbarrier_attach(c, barrier, work);
+}
+
+/* A multicast reads device memory once. */
+void start_tensor_copy(Cluster *c, Thread *thread, const Step *step) {
+    SimStats before = *c->stats;
+    for (Reach blocks = thread_reach(c, thread, step); blocks.first < blocks.end; blocks.first++) {
+        *c->stats = before;
+        copy_box(c, thread, step, blocks.first);
+    }
 }

@@ -71,6 +71,14 @@ bool thread_may_send(Cluster *c, const Thread *thread, const Step *step, int ran
     return false;
 }
 
+Reach thread_reach(Cluster *c, const Thread *thread, const Step *step) {
+    if (!op_has_attr(step->op, ATTR_MULTICAST))
+        return (Reach){thread->block, thread->block + 1};
+    c->unsettled_send = step;
+    return (Reach){0,
+                   thread_may_send(c, thread, step, (thread->block + 1) % c->launch.cluster) ? c->launch.cluster : 0};
+}
+
 static void perform_send(Cluster *c, const Thread *thread, const Step *step) {
     int rank = (int)thread_operand(thread, step, SEND_RANK);
     if (!thread->slots[step->b] || !thread_may_send(c, thread, step, rank))

@@ -315,7 +315,13 @@ static bool check_own(const Op *op) {
     }
 }
 
+static bool can_multicast(const Op *op) {
+    return op->kind == OP_TENSOR_LOAD || (op->kind == OP_MBARRIER_ARRIVE && value_is_int(op_operand(op, 3), 0));
+}
+
 static bool check_types(const Op *op) {
+    if (op_has_attr(op, ATTR_MULTICAST) && !can_multicast(op))
+        return op_reject(op, "cannot be a multicast");
     TypeRule rule = op_info[op->kind].rule;
     switch (rule) {
     case RULE_SELECT:
