@@ -8,6 +8,8 @@
 bool pass_split_reductions(Function *fn, const Target *target);
 /* In transfers/. */
 bool pass_stage_loads(Function *fn, const Target *target);
+/* In matrix/. */
+bool pass_pack_factors(Function *fn, const Target *target);
 bool pass_tabulate_loads(Function *fn, const Target *target);
 bool pass_unroll_scans(Function *fn, const Target *target);
 bool pass_expand_dma(Function *fn, const Target *target);

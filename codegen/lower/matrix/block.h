@@ -51,6 +51,7 @@ typedef struct {
     Nest nest;
     Staging staging;
     bool has_groups, has_producer, takes_turns;
+    Value *rank;                // The block's place in its pair, an i32; NULL if blocks work alone.
     int threads;                // Those that hold rows.
     Value *lane, *warp, *group; // i32s.
 
@@ -60,7 +61,8 @@ typedef struct {
     FeedState *feeds;
     Value *store_buffers;
     VEC(Flight) flights;
-    Map started; // The loops whose products were started ahead of their place.
+    Map started;   // The loops whose products were started ahead of their place.
+    Map maximised; // From a running maximum to its terms in the present tile.
 } Block;
 
 enum { BARRIER_OF_CONSUMERS = 1, FIRST_TURN_BARRIER };
@@ -78,6 +80,13 @@ static inline Value *build_scaled_sum(Builder *b, Value *x, int64_t factor, Valu
     return build_binary(b, OP_ADD, build_binary_int(b, OP_MUL, x, factor), y);
 }
 
+/* The shuffle tells the assembler that the i32 is the same in all of a warp's lanes. No pass can tell that it is also
+ * the same for every `lane`. */
+static inline Value *build_warp_number(const Block *k, int lane) {
+    Value *warp = build_quotient(k->b, k->l->thread, k->l->target->lanes);
+    return build_value(k->b, OP_SHUFFLE, TYPE_I32, (Value *[]){warp, block_i32(k, lane)}, 2);
+}
+
 // ---- walk.c
 
 /* Stands in for lower_op. */
@@ -85,18 +94,30 @@ void block_lower_op(Lowering *l, Op *op);
 /* Lowers a loop's body for its frame. */
 void lower_frame(Block *k, const Op *loop, bool is_masked);
 
+// ---- sink.c
+
+/* Moves the arithmetic since the last loop or wait for products down to its first uses, up to the cursor. */
+void sink_epilogue(Block *k);
+
 // ---- sweep.c
 
 Frame frame_of(Block *k, const Op *loop);
 void set_frame(Block *k, const Op *loop, Frame frame);
 Sweep sweep_of(Block *k, const Op *loop);
+static inline Value *sweep_step(const Block *k, const Sweep *sweep, int n) {
+    return const_int(k->b->fn, sweep->count->type, n);
+}
 /* The frame of the sweep's n-th step. */
 Frame sweep_frame(Block *k, const Sweep *sweep, Value *n);
 /* Moves the cursor into a loop over lo..hi, and returns its index. leave_steps ends it. */
 Value *enter_steps(Block *k, Value *lo, Value *hi, TileList *state);
 void leave_steps(Block *k, TileList *state);
-/* Runs the sweep's steps from `first` on. */
-void lower_sweep(Block *k, const Sweep *sweep, Value *first, TileList *state);
+/* Runs the sweep's steps, but for the first `skipped`. */
+void lower_sweep(Block *k, const Sweep *sweep, int skipped, TileList *state);
+/* A mask that leaves all of a loop's slots in. */
+static inline Tile full_mask(const Block *k, const Op *loop) {
+    return tile_expand(k->l, tile_scalar(k->l, block_true(k)), block_bit(k, loop));
+}
 /* Gives a loop's axis its masks, and its index its registers. */
 void bind_frame(Block *k, const Op *loop, bool is_masked);
 
@@ -138,7 +159,7 @@ void prefetch_next(Block *k, const Sweep *sweep, Value *n);
 /* Makes what the threads with rows wrote to shared memory visible to them all, and to their products. */
 void publish_sheets(Block *k);
 /* The ops whose first operands are a ring's mbarriers, a predicate and a stage's full or free one. */
-void build_ring_op(Block *k, OpKind kind, const Feed *feed, bool of_free, Value *predicate, Value *operand);
+Op *build_ring_op(Block *k, OpKind kind, const Feed *feed, bool of_free, Value *predicate, Value *operand);
 Value *ring_barrier(Block *k, const Feed *feed, bool of_free);
 Value *read_variable(Block *k, Value *variable);
 Op *build_with_int(Block *k, OpKind kind, int64_t operand);
@@ -158,7 +179,7 @@ void produce(Block *k, const Op *op);
 Value **tile_element(Block *k, Tile tile, const Op *quad, int row_slot, int quad_slot);
 Value *pack_word(Block *k, Tile tile, const Op *quad, int row_slot, int word);
 /* The words of a contraction's left factors that are not staged, from the present tile. */
-ValueList pack_fragments(Block *k, const Contraction *contraction, Tile keep);
+ValueList pack_fragments(Block *k, const Contraction *contraction);
 /* Adds the products to `sums`; or, for a warpgroup, starts to. */
 void add_products(Block *k, const Contraction *contraction, ValueList fragments, Tile *sums);
 Tile zero_sums(Block *k, const Contraction *contraction);
@@ -182,6 +203,8 @@ void close_turns(Block *k);
 bool lower_running_max(Block *k, const Op *op);
 bool lower_shifted_exp(Block *k, const Op *op);
 bool is_bypassed(Block *k, const Op *op);
+/* Whether a value needs no mask as a term of a sum. */
+bool is_zero_where_masked(const Block *k, const Op *sum, const Value *value);
 
 // ---- boxed.c
 

@@ -12,7 +12,7 @@ typedef struct {
     Value *is_leader, *is_live;
 } BoxedStore;
 
-/* Two chunks of each of a warp's 16 rows. */
+/* Two chunks of each of a warp's 16 rows. Past the tile they are zeros, which the end of the array cuts off. */
 static void write_matrices(Block *k, const BoxedStore *s, Value *buffer, int repeat, int column) {
     Builder *b = k->b;
     Type type = access_array(s->store)->type;
@@ -23,7 +23,9 @@ static void write_matrices(Block *k, const BoxedStore *s, Value *buffer, int rep
     Value *offset = build_scaled_sum(b, line, width, build_binary(b, OP_XOR, own, turn));
     Value *operands[3 + A_FRAGMENT_WORDS] = {k->store_buffers, block_true(k), build_binary(b, OP_ADD, offset, buffer)};
     for (int i = 0; i < A_FRAGMENT_WORDS; i++)
-        operands[3 + i] = pack_word(k, s->values, s->columns, 2 * repeat + i % 2, column / MMA_COLUMNS + i / 2);
+        operands[3 + i] = column < loop_tile(s->columns)
+                              ? pack_word(k, s->values, s->columns, 2 * repeat + i % 2, column / MMA_COLUMNS + i / 2)
+                              : const_int(b->fn, TYPE_U32, 0);
     build_op(b, OP_STORE_MATRIX, operands, COUNT_OF(operands));
 }
 
@@ -82,7 +84,7 @@ void lower_boxed_store(Block *k, const Op *store) {
             emit_barrier(l, SCOPE_WARP, PHASE_BOTH);
             Value *buffer = build_scaled_sum(k->b, k->warp, buffers, block_i32(k, box % buffers));
             buffer = build_binary_int(k->b, OP_MUL, buffer, (int64_t)MMA_ROWS * width);
-            for (int column = first; column < columns && column < first + width; column += 2 * MMA_COLUMNS)
+            for (int column = first; column < first + width; column += 2 * MMA_COLUMNS)
                 write_matrices(k, &s, buffer, repeat, column);
             build_op(k->b, OP_ASYNC_FENCE, NULL, 0);
             emit_barrier(l, SCOPE_WARP, PHASE_BOTH);

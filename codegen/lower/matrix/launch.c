@@ -2,17 +2,21 @@
  *
  * Blocks that run at once should share operands in the L2 cache, so tiles are numbered down the rows first, in bands.
  * With a producer the blocks are persistent, and it fills the rings for a block's next tile during the end of this one.
- */
+ * A pair of blocks takes two tiles of rows together, and shares the loads of the factors that do not vary with them. */
 #include "codegen/lower/matrix/launch.h"
 
 #include "codegen/lower/matrix/block.h"
 #include "codegen/schedule/matrix/tiling.h"
 
-enum { BAND_TILES = 16 };
+enum { BAND_TILES = 16, SINGLE_ROUNDS = 2 };
 
 typedef struct {
     Value *counts[MAX_DEPTH + 1]; // Of tiles along each axis.
     Value *total, *blocks;
+    // Where tiles differ in cost. A *column* is the tiles of one point of the other axes, from the first rows down.
+    Value *height;       // Of a column.
+    Value *couples;      // Of the first columns' tiles: one from the front, and its mirror image from the back.
+    Value *last_columns; // The others, whose tiles go one by one.
 } Items;
 
 /* Takes the last digit off a number in mixed bases. */
@@ -25,6 +29,8 @@ static Value *next_digit(Builder *b, Value **number, Value *base) {
 }
 
 static void place_axis(Block *k, const Op *axis, Value *tile) {
+    if (k->rank && axis == k->nest.rows)
+        tile = build_scaled_sum(k->b, tile, k->l->cluster, build_cast(k->b, tile->type, k->rank));
     Value *base = build_scaled_sum(k->b, build_cast(k->b, TYPE_I64, tile), loop_tile(axis), loop_lo(axis));
     set_frame(k, axis, (Frame){base, .hi = loop_hi(axis)});
 }
@@ -32,12 +38,13 @@ static void place_axis(Block *k, const Op *axis, Value *tile) {
 static void place_in_bands(Block *k, const Items *items, const Op *columns, Value **number) {
     Builder *b = k->b;
     Type type = (*number)->type;
+    int tiles = BAND_TILES / k->l->cluster;
     Value *height = build_cast(b, type, items->counts[block_depth(k, k->nest.rows)]);
     Value *width = build_cast(b, type, items->counts[block_depth(k, columns)]);
     Value *band = next_digit(b, number, build_binary(b, OP_MUL, height, width));
-    Value *column = next_digit(b, &band, build_binary_int(b, OP_MUL, width, BAND_TILES));
-    Value *top = build_binary_int(b, OP_MUL, band, BAND_TILES);
-    Value *row = next_digit(b, &column, build_binary_int(b, OP_MIN, build_binary(b, OP_SUB, height, top), BAND_TILES));
+    Value *column = next_digit(b, &band, build_binary_int(b, OP_MUL, width, tiles));
+    Value *top = build_binary_int(b, OP_MUL, band, tiles);
+    Value *row = next_digit(b, &column, build_binary_int(b, OP_MIN, build_binary(b, OP_SUB, height, top), tiles));
     place_axis(k, k->nest.rows, build_binary(b, OP_ADD, top, row));
     place_axis(k, columns, column);
 }
@@ -74,28 +81,71 @@ static Value *from_the_end(Block *k, const Items *items, Value *number) {
     return build_binary(k->b, OP_SUB, last, number);
 }
 
-/* Where tiles differ in cost, a block takes them in turn from the front and the back: each pair costs about the same.
- */
-static void run_rounds(Block *k, const Items *items, bool produces) {
-    Builder *b = k->b;
-    Value *block = build_cast(b, TYPE_U32, build_value(b, OP_BLOCK_ID, TYPE_I64, NULL, 0));
-    Value *blocks = build_cast(b, TYPE_U32, items->blocks);
-    Value *rounds = build_cdiv(b, build_binary(b, OP_SUB, build_cast(b, TYPE_U32, items->total), block), blocks);
-    Value *round =
-        build_cast(b, TYPE_U32, enter_steps(k, block_i32(k, 0), build_cast(b, TYPE_I32, rounds), &(TileList){0}));
-    bool pairs = has_moving_end(k, 0) || has_moving_end(k, 1);
-    Value *number = build_binary(b, OP_MUL, build_binary_int(b, OP_SHR, round, pairs), blocks);
-    number = build_binary(b, OP_ADD, number, block);
-    if (pairs) {
-        Value *is_even = build_binary_int(b, OP_EQ, build_binary_int(b, OP_AND, round, 1), 0);
-        number = build_select(b, is_even, number, from_the_end(k, items, number));
-    }
+static bool is_uneven(Block *k) { return has_moving_end(k, 0) || has_moving_end(k, 1); }
+
+static void run_item(Block *k, const Items *items, Value *number, bool produces) {
     place_item(k, items, number);
     if (produces)
         produce(k, k->nest.grid);
     else
         lower_op(k->l, k->nest.grid);
-    leave_steps(k, &(TileList){0});
+}
+
+static Value *as_u32(Block *k, Value *value) { return build_cast(k->b, TYPE_U32, value); }
+static Value *block_number(Block *k) { return as_u32(k, build_value(k->b, OP_BLOCK_ID, TYPE_I64, NULL, 0)); }
+
+static void run_even_rounds(Block *k, const Items *items, bool produces) {
+    TileList state = {(Tile[]){tile_scalar(k->l, block_number(k))}, 1, 1};
+    enter_steps(k, block_i32(k, 0), block_i32(k, INT32_MAX), &state);
+    run_item(k, items, state.items[0].slots[0], produces);
+    Value *next = build_binary(k->b, OP_ADD, state.items[0].slots[0], as_u32(k, items->blocks));
+    state.items[0] = tile_scalar(k->l, next);
+    leave_loop(k->l, build_binary(k->b, OP_LT, next, as_u32(k, items->total)), &state);
+}
+
+/* The block's job in a round. Every other round is dealt backwards. */
+static Value *job_at(Block *k, const Items *items, Value *half_round) {
+    Builder *b = k->b;
+    Value *round = build_quotient(b, half_round, 2), *blocks = as_u32(k, items->blocks), *block = block_number(k);
+    Value *mirrored = build_binary(b, OP_SUB, build_binary_int(b, OP_SUB, blocks, 1), block);
+    Value *place =
+        build_select(b, build_binary_int(b, OP_EQ, build_binary_int(b, OP_AND, round, 1), 0), block, mirrored);
+    return build_binary(b, OP_ADD, build_binary(b, OP_MUL, round, blocks), place);
+}
+
+/* The n-th dearest tile of the last columns. */
+static Value *single_item(Block *k, const Items *items, Value *n) {
+    Builder *b = k->b;
+    Value *height = as_u32(k, items->height), *column = next_digit(b, &n, items->last_columns);
+    Value *row = has_moving_end(k, 1) ? build_binary(b, OP_SUB, build_binary_int(b, OP_SUB, height, 1), n) : n;
+    Value *number = build_binary(b, OP_ADD, build_binary(b, OP_MUL, column, height), row);
+    return build_scaled_sum(b, as_u32(k, items->couples), 2, number);
+}
+
+/* The jobs come dearest first. Couples all cost about the same, and keep a column's tiles close in time, which the L2
+ * cache needs. The last two rounds or so are single tiles of falling cost, so that the blocks end together. */
+static void run_uneven_rounds(Block *k, const Items *items, bool produces) {
+    Builder *b = k->b;
+    TileList state = {(Tile[]){tile_scalar(k->l, const_int(b->fn, TYPE_U32, 0))}, 1, 1};
+    enter_steps(k, block_i32(k, 0), block_i32(k, INT32_MAX), &state);
+    Value *half_round = state.items[0].slots[0], *job = job_at(k, items, half_round),
+          *couples = as_u32(k, items->couples);
+    Value *is_couple = build_binary(b, OP_LT, job, couples);
+    Value *mirrored =
+        build_binary(b, OP_SUB, build_binary_int(b, OP_SUB, build_binary_int(b, OP_MUL, couples, 2), 1), job);
+    Value *coupled =
+        build_select(b, build_binary_int(b, OP_EQ, build_binary_int(b, OP_AND, half_round, 1), 0), job, mirrored);
+    Value *single = single_item(k, items, build_binary(b, OP_SUB, job, couples));
+    Value *skips = build_cast(b, TYPE_U32, build_unary(b, OP_NOT, is_couple));
+    half_round = build_binary(b, OP_ADD, build_binary_int(b, OP_ADD, half_round, 1), skips);
+    run_item(k, items, build_select(b, is_couple, coupled, single), produces);
+    state.items[0] = tile_scalar(k->l, half_round);
+    Value *jobs = build_binary(b, OP_SUB, as_u32(k, items->total), couples);
+    leave_loop(k->l, build_binary(b, OP_LT, job_at(k, items, half_round), jobs), &state);
+}
+
+static void run_rounds(Block *k, const Items *items, bool produces) {
+    (items->couples ? run_uneven_rounds : run_even_rounds)(k, items, produces);
 }
 
 /* The last warpgroup gives most of its registers to the others, and its first warp is the producer. */
@@ -104,10 +154,14 @@ static void run_roles(Block *k, const Items *items) {
     int groups = k->threads / WARPGROUP_THREADS;
     TileList none = {0};
     emit_barrier(l, SCOPE_BLOCK, PHASE_BOTH);
+    if (k->rank) {
+        emit_barrier(l, SCOPE_CLUSTER, PHASE_ARRIVE);
+        emit_barrier(l, SCOPE_CLUSTER, PHASE_WAIT);
+    }
     Op *roles = build_if(k->b, build_binary_int(k->b, OP_EQ, k->group, groups));
     *k->b = builder_at_end(op_region(roles, 0), roles->span);
     if (groups > 1)
-        build_with_int(k, OP_RELEASE_REGISTERS, producer_registers(groups));
+        build_with_int(k, OP_RELEASE_REGISTERS, producer_registers(&k->nest));
     enter_branch(l, build_binary_int(k->b, OP_EQ, k->warp, nest_warps(&k->nest)));
     start_rings(k, 1);
     run_rounds(k, items, true);
@@ -116,7 +170,7 @@ static void run_roles(Block *k, const Items *items) {
 
     *k->b = builder_at_end(op_region(roles, 1), roles->span);
     if (groups > 1)
-        build_with_int(k, OP_CLAIM_REGISTERS, consumer_registers(groups));
+        build_with_int(k, OP_CLAIM_REGISTERS, consumer_registers(&k->nest));
     start_rings(k, 0);
     open_turns(k);
     run_rounds(k, items, false);
@@ -125,6 +179,8 @@ static void run_roles(Block *k, const Items *items) {
         op_set_attr(build_with_int(k, OP_WAIT_GROUP, 0), ATTR_QUEUE, QUEUE_BULK);
     build_yield(k->b, NULL, 0);
     *k->b = builder_after(roles);
+    if (k->rank)
+        emit_barrier(l, SCOPE_CLUSTER, PHASE_BOTH);
 }
 
 /* The dearest tiles start first. */
@@ -135,14 +191,13 @@ static void run_one_item(Block *k, const Items *items) {
     lower_op(k->l, k->nest.grid);
 }
 
-/* The shuffle tells the assembler that a warp's number is the same in all its lanes. */
 static void number_threads(Block *k) {
     Lowering *l = k->l;
     l->thread = build_value(k->b, OP_THREAD_ID, TYPE_I32, NULL, 0);
     k->lane = build_binary_int(k->b, OP_AND, l->thread, l->target->lanes - 1);
-    Value *warp = build_quotient(k->b, l->thread, l->target->lanes);
-    k->warp = build_value(k->b, OP_SHUFFLE, TYPE_I32, (Value *[]){warp, block_i32(k, 0)}, 2);
+    k->warp = build_warp_number(k, 0);
     k->group = build_quotient(k->b, k->warp, WARPGROUP_THREADS / l->target->lanes);
+    k->rank = l->cluster > 1 ? build_value(k->b, OP_CLUSTER_RANK, TYPE_I32, NULL, 0) : NULL;
 }
 
 static Op *find_rows(Op *grid) {
@@ -152,9 +207,45 @@ static Op *find_rows(Op *grid) {
     return grid;
 }
 
+static void plan_uneven_rounds(Block *k, Items *items) {
+    Builder *b = k->b;
+    Value *height = k->nest.rows->kind == OP_GRID ? items->counts[block_depth(k, k->nest.rows)] : const_i64(b->fn, 1);
+    items->height = height = build_binary_int(b, OP_MAX, height, 1);
+    Value *columns = build_binary(b, OP_DIV, items->total, height);
+    Value *last = build_cdiv(b, build_binary_int(b, OP_MUL, items->blocks, SINGLE_ROUNDS), height);
+    Value *first =
+        build_binary_int(b, OP_AND, build_binary_int(b, OP_MAX, build_binary(b, OP_SUB, columns, last), 0), ~1);
+    items->couples = build_binary(b, OP_MUL, build_quotient(b, first, 2), height);
+    items->last_columns = build_binary(b, OP_SUB, columns, first);
+}
+
+/* An item is a tile, or a pair's two. */
+static Items count_items(Block *k) {
+    Builder *b = k->b;
+    Items items = {0};
+    int cluster = grid_cluster(k->nest.grid);
+    items.total = count_blocks(k->l, k->nest.grid, items.counts);
+    if (cluster > 1) {
+        Value **rows = &items.counts[block_depth(k, k->nest.rows)];
+        *rows = build_cdiv(b, *rows, const_i64(b->fn, cluster));
+        items.total = const_i64(b->fn, 1);
+        for (int depth = 0; depth < k->nest.axes.count; depth++)
+            items.total = build_binary(b, OP_MUL, items.total, items.counts[depth]);
+    }
+    items.blocks = items.total;
+    if (k->has_producer) {
+        Value *processors = build_value(b, OP_PROCESSORS, TYPE_I64, NULL, 0);
+        processors = build_binary_int(b, OP_MAX, build_binary_int(b, OP_DIV, processors, cluster), 1);
+        items.blocks = build_binary(b, OP_MIN, items.total, processors);
+        if (is_uneven(k))
+            plan_uneven_rounds(k, &items);
+    }
+    return items;
+}
+
 void lower_matrix_launch(Lowering *l, Op *grid) {
     Map empty = {.arena = l->arena};
-    Block k = {l, &l->b, .frames = empty, .maps = empty, .started = empty};
+    Block k = {l, &l->b, .frames = empty, .maps = empty, .started = empty, .maximised = empty};
     const char *problem = nest_analyse(&k.nest, grid, find_rows(grid), l->arena);
     if (problem) {
         diag_error(l->b.fn->module->diags, grid->span, "this grid cannot have a 'unit': %s", problem);
@@ -167,12 +258,9 @@ void lower_matrix_launch(Lowering *l, Op *grid) {
     VEC_FOR(loop, &k.nest.loops)
         k.takes_turns |= op_has_attr(*loop, ATTR_TURNS);
 
-    Items items = {0};
-    items.blocks = items.total = count_blocks(l, grid, items.counts);
-    if (k.has_producer) {
-        items.blocks = build_binary(k.b, OP_MIN, items.total, build_value(k.b, OP_PROCESSORS, TYPE_I64, NULL, 0));
+    Items items = count_items(&k);
+    if (k.has_producer)
         make_tensor_maps(&k);
-    }
     enter_launch(l, grid, items.blocks);
     l->deps = k.nest.deps;
     l->team = (Layout){.vector = 1, QUAD_LANES, 1, 1};

@@ -24,10 +24,16 @@ static Value *make_strip_map(Block *k, const Op *load) {
     return map;
 }
 
+/* Each block of a pair brings half the lines of a sheet that they share, to both. */
+static int box_lines(Block *k, const Sheet *sheet) {
+    return loop_tile(sheet->outer) /
+           (value_spans(&k->nest, sheet->value, k->nest.rows) ? 1 : grid_cluster(k->nest.grid));
+}
+
 void make_tensor_maps(Block *k) {
     VEC_FOR(item, &k->staging.sheets) {
         const Sheet *sheet = *item;
-        map_put(&k->maps, sheet, make_map(k, sheet->value->op, sheet->outer, sheet->inner, loop_tile(sheet->outer)));
+        map_put(&k->maps, sheet, make_map(k, sheet->value->op, sheet->outer, sheet->inner, box_lines(k, sheet)));
     }
     FOR_NESTED_OPS(op, loop_body(k->nest.grid))
         if (op_has_attr(op, ATTR_BOXED))
@@ -42,25 +48,34 @@ void push_coordinates(Block *k, Map *point, const Op *access, ValueList *operand
         VEC_PUSH(k->l->arena, operands, build_cast(k->b, TYPE_I32, slice_at(k, point, access_index(access, axis))));
 }
 
-static void load_box(Block *k, const Feed *feed, int offset, Value *map, const Op *load, Map point) {
+static Op *load_box(Block *k, const Feed *feed, Value *offset, Value *map, const Op *load, Map point) {
     Arena *arena = k->l->arena;
     ValueList operands = {0};
     VEC_PUSH(arena, &operands, k->rings[feed->ring].array);
     VEC_PUSH(arena, &operands, block_true(k));
-    VEC_PUSH(arena, &operands, build_binary_int(k->b, OP_ADD, feed_start(k, feed), offset));
+    VEC_PUSH(arena, &operands, build_binary(k->b, OP_ADD, feed_start(k, feed), offset));
     VEC_PUSH(arena, &operands, map);
     push_coordinates(k, &point, load, &operands);
     VEC_PUSH(arena, &operands, k->rings[feed->ring].barriers);
     VEC_PUSH(arena, &operands, ring_barrier(k, feed, false));
-    build_op(k->b, OP_TENSOR_LOAD, operands.items, operands.count);
+    return build_op(k->b, OP_TENSOR_LOAD, operands.items, operands.count);
 }
 
 static void load_sheet(Block *k, const Feed *feed, const Sheet *sheet) {
+    Builder *b = k->b;
+    int lines = box_lines(k, sheet), width = panel_elements(feed->type);
+    bool is_shared = lines < loop_tile(sheet->outer);
+    Value *line = is_shared ? build_binary_int(b, OP_MUL, k->rank, lines) : block_i32(k, 0);
+    Value *outer = build_binary(b, OP_ADD, frame_of(k, sheet->outer).base, build_cast(b, TYPE_I64, line));
     for (int panel = 0; panel < sheet_panels(sheet); panel++) {
-        Value *first = frame_of(k, sheet->inner).base;
-        first = build_binary_int(k->b, OP_ADD, first, (int64_t)panel * panel_elements(feed->type));
-        load_box(k, feed, sheet->offset + panel * sheet_panel_stride(sheet), map_get(&k->maps, sheet), sheet->value->op,
-                 point_with(k, sheet->inner, first));
+        Map point = point_with(k, sheet->outer, outer);
+        map_put(&point, loop_index(sheet->inner),
+                build_binary_int(b, OP_ADD, frame_of(k, sheet->inner).base, (int64_t)panel * width));
+        Value *offset =
+            build_scaled_sum(b, line, width, block_i32(k, sheet->offset + panel * sheet_panel_stride(sheet)));
+        Op *load = load_box(k, feed, offset, map_get(&k->maps, sheet), sheet->value->op, point);
+        if (is_shared)
+            op_set_attr(load, ATTR_MULTICAST, 1);
     }
 }
 
@@ -74,7 +89,7 @@ static void load_feed(Block *k, const Feed *feed) {
     VEC_FOR(strip, &feed->strips) {
         int offset = 0;
         find_strip(&k->staging, *strip, &offset);
-        load_box(k, feed, offset, map_get(&k->maps, *strip), *strip, (Map){.arena = k->l->arena});
+        load_box(k, feed, block_i32(k, offset), map_get(&k->maps, *strip), *strip, (Map){.arena = k->l->arena});
     }
     leave_branch(k->l, &(TileList){0}, &(TileList){0});
     advance_ring(k, feed);
@@ -102,7 +117,7 @@ static void produce_steps(Block *k, const Op *loop) {
         tile_bind(k->l, loop_index(loop), tile_scalar(k->l, enter_steps(k, lo, hi, &(TileList){0})));
     } else {
         Sweep sweep = sweep_of(k, loop);
-        Value *n = enter_steps(k, const_i64(k->b->fn, 0), sweep.count, &(TileList){0});
+        Value *n = enter_steps(k, sweep_step(k, &sweep, 0), sweep.count, &(TileList){0});
         set_frame(k, loop, sweep_frame(k, &sweep, n));
     }
     produce_region(k, loop_body(loop));

@@ -32,9 +32,12 @@ Tile zero_sums(Block *k, const Contraction *contraction) {
 }
 
 /* The mask goes before the cast, where other sums of the same values have it too, and two casts make one word. */
-static Tile masked_factor(Block *k, Value *value, Tile keep) {
+static Tile masked_factor(Block *k, const Contraction *contraction, Value *value) {
     Lowering *l = k->l;
     Value *source = value_def(value, OP_CAST) ? op_operand(value->op, 0) : value;
+    Tile keep = operand_tile(l, contraction->op, 0);
+    if (!is_zero_where_masked(k, contraction->op, source))
+        keep = tile_binary(l, OP_AND, keep, l->axes[block_depth(k, contraction->depth)].mask);
     Tile kept = tile_select(l, keep, tile_of(l, source), tile_scalar(l, const_int(k->b->fn, source->type, 0)));
     return tile_apply(l, OP_CAST, value->type, (Tile[3]){kept});
 }
@@ -47,12 +50,12 @@ Value *pack_word(Block *k, Tile tile, const Op *quad, int row_slot, int word) {
     return build_value(k->b, OP_PACK, TYPE_U32, elements, count);
 }
 
-ValueList pack_fragments(Block *k, const Contraction *contraction, Tile keep) {
+ValueList pack_fragments(Block *k, const Contraction *contraction) {
     ValueList words = {0};
     VEC_FOR(product, &contraction->products) {
         if (product->left.is_staged)
             continue;
-        Tile tile = masked_factor(k, product->left.value, keep);
+        Tile tile = masked_factor(k, contraction, product->left.value);
         tile = tile_expand(k->l, tile, tile.axes | block_bit(k, k->nest.rows) | block_bit(k, contraction->depth));
         for (int step = 0; step < depth_steps(contraction); step++)
             for (int repeat = 0; repeat < row_repeats(k); repeat++)

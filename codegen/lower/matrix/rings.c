@@ -2,7 +2,8 @@
  *
  * With a producer each stage has two mbarriers: the copies complete one, and the warps arrive at the other when they
  * have done with it. Both sides go round each ring in the same order, so each keeps its own stage and parity, across
- * all loops and tiles. Without a producer the threads fill the stages themselves, and meet at one barrier a step. */
+ * all loops and tiles. In a pair of blocks, a stage is free once the warps of both have done with it. Without a
+ * producer the threads fill the stages themselves, and meet at one barrier a step. */
 #include "codegen/lower/matrix/block.h"
 
 Op *build_with_int(Block *k, OpKind kind, int64_t operand) {
@@ -33,7 +34,8 @@ static void declare_barriers(Block *k, RingState *state, int stages) {
     state->barriers = declare_array(k->l, TYPE_U64, SPACE_SHARED, (int64_t)2 * stages, "barriers");
     Value *own = k->l->thread, *exists = build_binary_int(k->b, OP_LT, own, (int64_t)2 * stages);
     Value *says_full = build_binary_int(k->b, OP_LT, own, stages);
-    Value *arrivals = build_select(k->b, says_full, block_i32(k, 1), block_i32(k, nest_warps(&k->nest)));
+    Value *arrivals =
+        build_select(k->b, says_full, block_i32(k, 1), block_i32(k, (int64_t)nest_warps(&k->nest) * k->l->cluster));
     build_op(k->b, OP_MBARRIER_INIT, (Value *[]){state->barriers, exists, own, arrivals}, 4);
 }
 
@@ -83,9 +85,9 @@ Value *ring_barrier(Block *k, const Feed *feed, bool of_free) {
     return build_binary_int(k->b, OP_ADD, stage_of(k, feed), of_free ? ring_of(k, feed)->stages : 0);
 }
 
-void build_ring_op(Block *k, OpKind kind, const Feed *feed, bool of_free, Value *predicate, Value *operand) {
+Op *build_ring_op(Block *k, OpKind kind, const Feed *feed, bool of_free, Value *predicate, Value *operand) {
     Value *barrier = ring_barrier(k, feed, of_free);
-    build_op(k->b, kind, (Value *[]){k->rings[feed->ring].barriers, predicate, barrier, operand}, 4);
+    return build_op(k->b, kind, (Value *[]){k->rings[feed->ring].barriers, predicate, barrier, operand}, 4);
 }
 
 static void meet(Block *k) {
@@ -203,7 +205,9 @@ void release_feeds(Block *k, const Op *user) {
             if (user->kind != OP_ACCUMULATE && !map_get(&k->started, user))
                 emit_barrier(k->l, SCOPE_WARP, PHASE_BOTH);
             Value *is_first = build_binary_int(k->b, OP_EQ, k->lane, 0);
-            build_ring_op(k, OP_MBARRIER_ARRIVE, feed, true, is_first, block_i32(k, 0));
+            Op *arrival = build_ring_op(k, OP_MBARRIER_ARRIVE, feed, true, is_first, block_i32(k, 0));
+            if (k->rank)
+                op_set_attr(arrival, ATTR_MULTICAST, 1);
         }
         advance_ring(k, feed);
     }

@@ -6,7 +6,7 @@
  *   unit       S1 = Q K1 | O += P0 V0       S2 = Q K2 | O += P1 V1
  *   threads              | P1 = exp(S1)               | P2 = exp(S2)
  *
- * With `turns`, the warpgroups instead start a step's inner products one after another, which keeps one's
+ * With `turns`, the warpgroups start a step's inner products one after another, which keeps one's
  * exponentials beside another's products. */
 #include "codegen/lower/matrix/block.h"
 
@@ -119,8 +119,7 @@ void lower_contraction(Block *k, const Contraction *contraction) {
     bool overlaps = op_has_attr(contraction->depth, ATTR_OVERLAP);
     land_flights(k, overlaps ? k->flights.count : 0);
     rescale_sums(k, contraction, sums_of(k, contraction));
-    Tile keep = tile_binary(l, OP_AND, operand_tile(l, contraction->op, 0), l->axes[reduction->depth].mask);
-    ValueList fragments = pack_fragments(k, contraction, keep);
+    ValueList fragments = pack_fragments(k, contraction);
     acquire_feeds(k, contraction->op);
     if (!overlaps) {
         add_products(k, contraction, fragments, sums_of(k, contraction));
@@ -138,12 +137,12 @@ void lower_contraction(Block *k, const Contraction *contraction) {
 /* The first step has no products waiting, and the last one's are left for the end. */
 static void lower_overlapped(Block *k, const Sweep *sweep, Reduction *reduction) {
     Lowering *l = k->l;
-    Value *zero = const_i64(k->b->fn, 0);
+    Value *zero = sweep_step(k, sweep, 0);
     TileList before = tiles_refill(l, &reduction->state, tiles_flatten(l, NULL, &reduction->state).items);
     enter_branch(l, build_binary(k->b, OP_LT, zero, sweep->count));
     set_frame(k, sweep->loop, sweep_frame(k, sweep, zero));
     lower_frame(k, sweep->loop, sweep->edges != zero);
-    lower_sweep(k, sweep, const_i64(k->b->fn, 1), &reduction->state);
+    lower_sweep(k, sweep, 1, &reduction->state);
     start_waiting_products(k, sweep->loop);
     land_flights(k, k->flights.count);
     reduction->state.count = reduction->partials.count;
@@ -159,7 +158,7 @@ static void lower_all_tiles(Block *k, const Op *loop, Reduction *reduction) {
     if (op_has_attr(loop, ATTR_OVERLAP))
         lower_overlapped(k, &sweep, reduction);
     else
-        lower_sweep(k, &sweep, const_i64(k->b->fn, 0), &reduction->state);
+        lower_sweep(k, &sweep, 0, &reduction->state);
 }
 
 void lower_sums(Block *k, const Op *loop) {

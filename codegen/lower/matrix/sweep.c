@@ -75,11 +75,14 @@ static Value *distance_into(Block *k, const Sweep *sweep, Value *index) {
     return build_binary(k->b, OP_SUB, index, sweep->lo);
 }
 
+/* A producer has few registers, so its steps count in 32 bits. A tensor map's axes are shorter than that. */
 static Value *count_tiles(Block *k, const Op *loop, Value *length, bool rounds_up) {
     int tile = loop_tile(loop);
-    length = build_binary_int(k->b, OP_ADD, length, rounds_up ? tile - 1 : 0);
-    return is_power_of_two(tile) ? build_binary_int(k->b, OP_SHR, length, log2_i64(tile))
-                                 : build_binary_int(k->b, OP_DIV, length, tile);
+    length = build_cast(k->b, TYPE_U64, build_binary_int(k->b, OP_ADD, length, rounds_up ? tile - 1 : 0));
+    Value *count = build_cast(k->b, TYPE_I64, build_binary_int(k->b, OP_DIV, length, tile));
+    if (!k->has_producer || tile == 1)
+        return count;
+    return build_cast(k->b, TYPE_I32, build_binary_int(k->b, OP_MIN, count, INT32_MAX));
 }
 
 /* Staged factors are zero past the range, so a sum of nothing else needs no masks; an `each` is not worth two copies.
@@ -95,8 +98,8 @@ Sweep sweep_of(Block *k, const Op *loop) {
         bounds.any_hi = bounds.all_hi = slice_at_frames(k, loop_hi(loop));
     }
     Sweep sweep = {loop, .lo = bounds.any_lo, bounds.any_hi};
-    Value *zero = const_i64(k->b->fn, 0);
     sweep.count = sweep.edges = sweep.heads = count_tiles(k, loop, distance_into(k, &sweep, sweep.hi), true);
+    Value *zero = sweep_step(k, &sweep, 0);
     if (!has_full_copy(k, loop))
         return sweep;
     sweep.heads =
@@ -109,7 +112,8 @@ Sweep sweep_of(Block *k, const Op *loop) {
 }
 
 static Frame frame_at(Block *k, const Sweep *sweep, Value *tile) {
-    return (Frame){build_scaled_sum(k->b, tile, loop_tile(sweep->loop), sweep->lo), .hi = sweep->hi};
+    return (Frame){build_scaled_sum(k->b, build_cast(k->b, TYPE_I64, tile), loop_tile(sweep->loop), sweep->lo),
+                   .hi = sweep->hi};
 }
 
 static Value *full_tile(Block *k, const Sweep *sweep, Value *n) {
@@ -151,9 +155,10 @@ static void lower_steps(Block *k, const Sweep *sweep, Value *lo, Value *hi, bool
     leave_steps(k, state);
 }
 
-void lower_sweep(Block *k, const Sweep *sweep, Value *first, TileList *state) {
+void lower_sweep(Block *k, const Sweep *sweep, int skipped, TileList *state) {
     bool has_one_edge = has_full_copy(k, sweep->loop) && !nest_is_ragged(&k->nest, sweep->loop);
-    bool is_start = value_is_int(first, 0);
+    bool is_start = skipped == 0;
+    Value *first = sweep_step(k, sweep, skipped);
     prefetch_first(k, sweep);
     if (is_start || !has_one_edge)
         lower_steps(k, sweep, first, sweep->edges, true, state);
@@ -192,7 +197,11 @@ static Tile slots_before(Block *k, const Op *loop, Tile end) {
         bool covers = value_is_int(ahead, loop_tile(loop));
         distances.slots[s] = covers ? ahead : build_binary(b, OP_SUB, ahead, first_place(k, loop));
     }
-    return tile_binary(k->l, OP_LT, places, distances);
+    Tile mask = tile_binary(k->l, OP_LT, places, distances);
+    int vector = op_has_attr(loop, ATTR_WHOLE_VECTORS) ? loop_layout(loop).vector : 1;
+    for (int s = 0; s < tile_size(k->l, places.axes); s++)
+        mask.slots[s] = mask.slots[s - s % vector];
+    return mask;
 }
 
 static RaggedMasks ragged_masks(Block *k, const Op *loop, Tile any_row) {

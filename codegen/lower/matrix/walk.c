@@ -10,6 +10,8 @@ void lower_frame(Block *k, const Op *loop, bool is_masked) {
     l->bound_bits |= layout_thread_bits(loop_layout(loop));
     start_products(k, loop);
     lower_region(l, loop_body(loop));
+    if (loop->kind != OP_REDUCE && nest_is_columns(&k->nest, loop))
+        sink_epilogue(k);
     l->active = active;
     l->bound_bits = bound_bits;
 }
@@ -54,7 +56,7 @@ static void lower_each(Block *k, const Op *loop) {
         return;
     }
     Sweep sweep = sweep_of(k, loop);
-    lower_sweep(k, &sweep, const_i64(k->b->fn, 0), &(TileList){0});
+    lower_sweep(k, &sweep, 0, &(TileList){0});
 }
 
 /* The producer follows a branch only if the block takes it as one, so any other must become masks. */
@@ -66,6 +68,29 @@ static void lower_branch_op(Block *k, Op *op) {
     lower_plain_op(k->l, op);
 }
 
+static void lower_unmasked(Block *k, Op *sum) {
+    Axis *axis = &k->l->axes[block_depth(k, op_parent(sum))];
+    Tile mask = axis->mask;
+    axis->mask = full_mask(k, op_parent(sum));
+    lower_plain_op(k->l, sum);
+    axis->mask = mask;
+}
+
+/* The rows' indices and addresses would otherwise take registers all through the products that come before. */
+static void lower_late_store(Block *k, Op *store) {
+    Lowering *l = k->l;
+    const Op *rows = k->nest.rows;
+    Value *warp = k->warp;
+    Tile index = tile_of(l, loop_index(rows));
+    Axis axis = l->axes[block_depth(k, rows)];
+    k->warp = build_warp_number(k, 1);
+    bind_frame(k, rows, true);
+    lower_plain_op(l, store);
+    k->warp = warp;
+    tile_bind(l, loop_index(rows), index);
+    l->axes[block_depth(k, rows)] = axis;
+}
+
 static void dispatch(Block *k, Op *op) {
     if (op->kind == OP_GRID || op->kind == OP_EACH)
         lower_each(k, op);
@@ -73,8 +98,13 @@ static void dispatch(Block *k, Op *op) {
         lower_sums(k, op);
     else if (op->kind == OP_IF)
         lower_branch_op(k, op);
+    else if (op->kind == OP_ACCUMULATE && op_attr(op, ATTR_MONOID, 0) == MONOID_ADD &&
+             is_zero_where_masked(k, op, op_operand(op, 1)))
+        lower_unmasked(k, op);
     else if (op_has_attr(op, ATTR_BOXED))
         (op->kind == OP_LOAD ? lower_boxed_load : lower_boxed_store)(k, op);
+    else if (op->kind == OP_STORE)
+        lower_late_store(k, op);
     else if (!is_bypassed(k, op) && !lower_running_max(k, op) && !lower_shifted_exp(k, op))
         lower_plain_op(k->l, op);
 }

@@ -205,6 +205,20 @@ static bool can_take_quad(const Nest *nest, const Op *loop) {
 
 // ---- What cannot be lowered
 
+/* Whether a long loop around it, which takes one index at a time, changes neither its terms nor their ranges. */
+static bool is_repeated(const Nest *nest, const Contraction *contraction) {
+    LoopSet varies = dependence_of(&nest->deps, op_result(contraction->op, 0));
+    for (const Op *loop = contraction->depth; loop && op_is_within(loop, nest->grid); loop = op_parent(loop)) {
+        if (!op_has(loop, LOOP))
+            continue;
+        if (varies & loop_bit(&nest->deps, loop))
+            varies |= dependence_of_range(&nest->deps, loop);
+        else if (loop->kind != OP_REDUCE && loop_is_parallel(loop) && !nest_is_quad(nest, loop) && !is_short(loop))
+            return true;
+    }
+    return false;
+}
+
 static const char *contraction_problem(Nest *nest, const Contraction *contraction) {
     LoopSet depth = loop_bit(&nest->deps, contraction->depth), quads = quads_around(nest, contraction->op);
     int bytes = nest_depth_bytes(nest, contraction->depth);
@@ -217,6 +231,8 @@ static const char *contraction_problem(Nest *nest, const Contraction *contractio
             (value_loops(nest, product->right.value) & quads) != (depth | loop_bit(&nest->deps, contraction->columns)))
             return "a factor varies with the columns of another product";
     }
+    if (is_repeated(nest, contraction))
+        return "a product would be repeated for each index of a loop around it";
     FOR_USES(use, op_result(contraction->op, 0))
         if (use->user->kind != OP_YIELD)
             return "a partial sum of products is used";
@@ -241,6 +257,12 @@ static const char *loop_problem(Nest *nest, const Op *loop) {
     return may_have_gaps(nest, loop) && op_holds(loop, FAULTS) ? "a loop whose range jumps holds a check" : NULL;
 }
 
+static bool can_run_regardless(const Nest *nest, const Op *loop) {
+    const Op *hi = value_def(loop_hi(loop), OP_PARAM);
+    bool spans_dimension = value_is_const(loop_lo(loop)) && hi && op_attr(hi, ATTR_ROLE, 0) == ROLE_DIMENSION;
+    return loop != nest->rows && (loop_constant_extent(loop) >= 0 || (spans_dimension && nest_depth_bytes(nest, loop)));
+}
+
 /* A branch that the whole block takes together may hold any loop. One that becomes masks runs its loops regardless. */
 static const char *branch_problem(Nest *nest, const Op *branch) {
     bool is_uniform = nest_is_uniform(nest, op_operand(branch, 0), branch) && !op_holds_kind(branch, OP_ATOMIC);
@@ -250,7 +272,7 @@ static const char *branch_problem(Nest *nest, const Op *branch) {
         return "a product lies under a condition that is not known before the point starts";
     VEC_FOR(region, &branch->regions)
         FOR_NESTED_OPS(op, *region)
-            if (!is_uniform && op_has(op, LOOP) && (op == nest->rows || loop_constant_extent(op) < 0))
+            if (!is_uniform && op_has(op, LOOP) && !can_run_regardless(nest, op))
                 return "a loop lies under a condition that varies within a tile";
     return NULL;
 }

@@ -5,325 +5,97 @@
  *   elements   the same, an element at a time */
 #include "codegen/schedule/matrix/plan_matrix.h"
 
-#include "codegen/schedule/matrix/alignment.h"
-#include "codegen/schedule/matrix/tiling.h"
+#include "codegen/schedule/matrix/draft.h"
+#include "codegen/schedule/matrix/rows.h"
 #include "codegen/schedule/variants.h"
-#include "compiler/ir/affine.h"
-#include "compiler/ir/clone.h"
-#include "support/numbers.h"
 
-enum { STORE_BUFFERS = 2, MAX_ROW_CANDIDATES = 16 };
-
-typedef struct {
-    MatrixUnit unit;
-    Filling filling;
-    bool has_vectors; // In the loads and stores that threads make for themselves.
-} Form;
-
-/* A variant being made, and what it asks of the launch. */
-typedef struct {
-    Nest nest;
-    Staging staging;
-    Builder *head;
-    DemandList demands;
-    Value *condition;
-    Map aligned; // The arrays that the condition covers.
-} Draft;
-
-// ---- Conditions
-
-static void require(Draft *d, Value *condition) {
-    d->condition = build_binary(d->head, OP_AND, d->condition, condition);
-}
-
-static void require_aligned(Draft *d, Value *array, int bytes) {
-    if (array->op->kind != OP_ARRAY || (intptr_t)map_get(&d->aligned, array) >= bytes)
-        return;
-    map_put(&d->aligned, array, (void *)(intptr_t)bytes); // NOLINT(performance-no-int-to-ptr): never dereferenced.
-    require(d, build_value(d->head, OP_IS_ALIGNED, TYPE_BOOL, (Value *[]){array, const_i64(d->head->fn, bytes)}, 2));
-    if (array_is_strided(array))
-        require(d, build_binary_int(d->head, OP_EQ, array_stride(array, array_rank(array) - 1), 1));
-}
-
-static void require_below(Draft *d, Value *value, int64_t limit) {
-    require(d, build_binary_int(d->head, OP_IN_RANGE, value, limit));
-}
-
-static void require_mappable(Draft *d, Value *array) {
-    const int64_t max_stride_bytes = (int64_t)1 << 40;
-    require_aligned(d, array, CHUNK_BYTES);
-    Value *stride = const_i64(d->head->fn, 1);
-    for (int axis = array_rank(array) - 1; axis >= 0; axis--) {
-        stride = array_is_strided(array) ? array_stride(array, axis) : stride;
-        require_below(d, stride, max_stride_bytes / type_bytes(array->type));
-        require_below(d, build_binary_int(d->head, OP_SUB, array_size(array, axis), 1), INT32_MAX - 2 * MAX_BOX_SIZE);
-        stride = build_binary(d->head, OP_MUL, stride, array_size(array, axis));
+/* Each size yields to any later one that costs less. */
+static void append_cheapest(Variants *variants, Draft *drafts, int count) {
+    Value *least = NULL;
+    for (int i = count - 1; i >= 0 && count > 1; i--) {
+        Value *cost = build_launch_cost(&variants->head, &drafts[i].nest, variants->original->target);
+        if (least)
+            draft_require(&drafts[i], build_binary(&variants->head, OP_LE, cost, least));
+        least = least ? build_binary(&variants->head, OP_MIN, least, cost) : cost;
     }
-}
-
-/* Persistent blocks count their tiles in 32 bits. */
-static void require_few_tiles(Draft *d) {
-    Value *tiles = const_i64(d->head->fn, 1);
-    VEC_FOR(axis, &d->nest.axes) {
-        Value *count = build_cdiv(d->head, build_extent(d->head, *axis), const_i64(d->head->fn, loop_tile(*axis)));
-        tiles = build_binary(d->head, OP_MUL, tiles, build_binary_int(d->head, OP_MAX, count, 1));
-    }
-    require_below(d, tiles, INT32_MAX / 2);
-}
-
-/* Without those that an earlier one implies. */
-static DemandList distinct_demands(const Draft *d) {
-    DemandList distinct = {0};
-    VEC_FOR(demand, &d->demands) {
-        bool is_implied = false;
-        VEC_FOR(earlier, &distinct)
-            is_implied |= earlier->value == demand->value && earlier->multiple >= demand->multiple;
-        if (!is_implied)
-            VEC_PUSH(d->nest.arena, &distinct, *demand);
-    }
-    return distinct;
-}
-
-// ---- Accesses
-
-static bool plan_sheet(Draft *d, const Sheet *sheet) {
-    Filling filling = grid_filling(d->nest.grid);
-    if (filling == FILLING_TENSORS) {
-        const Op *load = value_def(sheet->value, OP_LOAD);
-        if (!load || access_box_axis(&d->nest, load, sheet->outer, sheet->inner, &d->demands) < 0)
-            return false;
-        require_mappable(d, access_array(load));
-    }
-    OpList loads = filling == FILLING_VECTORS ? slice_loads(&d->nest, sheet->value) : (OpList){0};
-    VEC_FOR(load, &loads) {
-        int width = sheet_load_width(&d->nest, sheet, *load, &d->demands);
-        if (width > 1)
-            require_aligned(d, access_array(*load), width * type_bytes(access_array(*load)->type));
-    }
-    return true;
-}
-
-/* Whether the copy engine writes nothing past a loop's end: the boxes end there, or the array does. */
-static bool boxes_end_with(const Op *store, int axis, const Op *loop, int box) {
-    if (loop_tile(loop) % box != 0 && loop_constant_extent(loop) != loop_tile(loop))
-        return false;
-    bool is_exact = loop_constant_extent(loop) >= 0 && loop_constant_extent(loop) % loop_tile(loop) == 0;
-    return (is_exact && loop_tile(loop) % box == 0) ||
-           (access_index(store, axis) == loop_index(loop) && loop_hi(loop) == array_size(access_array(store), axis));
-}
-
-/* A store that could go through shared memory, were its tile a box: unconditional, and alone on its array. */
-static bool is_plain_store(Nest *nest, const Op *op) {
-    if (op->kind != OP_STORE || type_bytes(access_array(op)->type) != 2 || !type_is_float(access_array(op)->type) ||
-        !value_is_int(access_predicate(op), true) || !access_quad(nest, op))
-        return false;
-    for (const Op *outer = op_parent(op); outer != nest->grid; outer = op_parent(outer))
-        if (!loop_is_parallel(outer) || nest_is_ragged(nest, outer))
-            return false;
-    FOR_NESTED_OPS(other, loop_body(nest->grid))
-        if (other != op && op_has(other, ACCESS) && access_array(other) == access_array(op))
-            return false;
-    return nest_is_columns(nest, access_quad(nest, op));
-}
-
-static bool plan_box_store(Draft *d, Op *store) {
-    Nest *nest = &d->nest;
-    if (!op_has_attr(nest->grid, ATTR_STORE_BUFFERS) || !is_plain_store(nest, store))
-        return false;
-    Value *array = access_array(store);
-    const Op *columns = access_quad(nest, store);
-    int axis = access_box_axis(nest, store, nest->rows, columns, &(DemandList){0});
-    if (axis < 0 || !boxes_end_with(store, axis, nest->rows, MMA_ROWS) ||
-        !boxes_end_with(store, array_rank(array) - 1, columns, panel_elements(array->type)))
-        return false;
-    access_box_axis(nest, store, nest->rows, columns, &d->demands);
-    require_mappable(d, array);
-    op_set_attr(store, ATTR_BOXED, 1);
-    return true;
-}
-
-static bool is_strip(Nest *nest, const Op *op, DemandList *demands) {
-    const Op *loop = op_parent(op);
-    if (op->kind != OP_LOAD || !nest_needs(nest, op) || loop->kind != OP_REDUCE || !nest_is_columns(nest, loop) ||
-        loop_constant_extent(loop) >= 0)
-        return false;
-    Value *value = op_result(op, 0), *array = access_array(op);
-    return value_is_slice(nest, value) && !value_spans(nest, value, nest->rows) && type_is_float(value->type) &&
-           array_rank(array) <= MAX_MAP_RANK && access_is_vector(nest, op, loop, chunk_elements(array->type), demands);
-}
-
-static void plan_access(Draft *d, Op *access) {
-    if (op_has_attr(access, ATTR_BOXED) && is_strip(&d->nest, access, &d->demands)) {
-        require_mappable(d, access_array(access));
-        return;
-    }
-    Op *loop = access_quad(&d->nest, access);
-    if (!loop || plan_box_store(d, access))
-        return;
-    Value *array = access_array(access);
-    Layout layout = loop_layout(loop);
-    int width = (int)min_i64(layout.vector, chunk_elements(array->type));
-    if (!access_is_vector(&d->nest, access, loop, width, &d->demands))
-        return;
-    op_set_attr(access, ATTR_VECTOR, width);
-    op_set_attr(access, ATTR_ALONG, loop_depth(&d->nest.deps, loop));
-    require_aligned(d, array, width * type_bytes(array->type));
-}
-
-// ---- Variants
-
-/* A copy in which `grid` means an axis, and the copy of `rows` has the attribute of that name. */
-static const char *copy_nest(Builder *b, const Survey *original, const Op *rows, Nest *nest) {
-    Map values = {.arena = original->arena};
-    Op *grid = clone_op(b, original->grid, &values);
-    FOR_NESTED_OPS(op, loop_body(grid))
-        op->kind = op->kind == OP_GRID ? OP_EACH : op->kind;
-    VEC_FOR(axis, &original->axes)
-        value_loop(map_get(&values, loop_index(*axis)))->kind = OP_GRID;
-    Op *own_rows = value_loop(map_get(&values, loop_index(rows)));
-    op_set_attr(own_rows, ATTR_ROWS, 1);
-    return nest_analyse(nest, grid, own_rows, original->arena);
-}
-
-/* More products are better; then outputs that run along the columns, of which a thread holds neighbours. */
-static int merit_of(Nest *nest) {
-    bool stores_along_quad = false;
-    FOR_NESTED_OPS(op, loop_body(nest->rows))
-        stores_along_quad |= op_has(op, WRITES) && access_quad(nest, op);
-    return 2 * nest->contractions.count + stores_along_quad;
-}
-
-/* The best loop for the rows, the innermost among equals; or NULL, with the reason in `problem`. */
-static Op *choose_rows(const Survey *s, const char **problem) {
-    OpList candidates = {0};
-    VEC_PUSH(s->arena, &candidates, s->grid);
-    FOR_NESTED_OPS(op, loop_body(s->grid))
-        if ((op->kind == OP_GRID || op->kind == OP_EACH) && candidates.count < MAX_ROW_CANDIDATES)
-            VEC_PUSH(s->arena, &candidates, op);
-    Op *best = NULL;
-    int most = 0;
-    VEC_FOR(rows, &candidates) {
-        Builder b = builder_before(s->grid);
-        Nest nest;
-        const char *own_problem = copy_nest(&b, s, *rows, &nest);
-        if (own_problem && (!*problem || nest.contractions.count))
-            *problem = own_problem;
-        if (!own_problem && merit_of(&nest) >= most) {
-            best = *rows;
-            most = merit_of(&nest);
+    for (Draft *d = drafts; d < drafts + count; d++) {
+        if (variants->complete || value_is_int(d->condition, false)) {
+            op_erase(d->nest.grid);
+            continue;
         }
-        op_erase(nest.grid);
+        op_move(d->nest.grid, variants->next.region, variants->next.before);
+        variants_append(variants, d->nest.grid, d->condition);
     }
-    return best;
 }
 
-static const char *describe(const Draft *d) {
-    static const char *const fillings[] = {"an element at a time", "by 16-byte copies",
-                                           "by a producer warp, through tensor maps"};
-    const Op *grid = d->nest.grid;
-    Text text = {.arena = d->nest.arena};
-    text_printf(&text, "tensor cores, a %s to a product; tiles of ",
-                grid_unit(grid) == UNIT_GROUP ? "warpgroup" : "warp");
-    describe_tiling(&d->nest, &text);
-    text_printf(&text, "; staged %s", fillings[grid_filling(grid)]);
-    VEC_FOR(loop, &d->nest.loops)
-        if (op_has_attr(*loop, ATTR_OVERLAP))
-            text_printf(&text, "; the products over %s overlap the next tile's other work", loop_name(*loop));
-    return text_string(&text);
+static bool is_new(const Draft *first, const Draft *d) {
+    while (first < d && !same_tiles(&first->nest, &d->nest))
+        first++;
+    return first == d;
 }
 
-static bool plan_form(Draft *d, Form form, const Target *target, bool warns) {
-    Nest *nest = &d->nest;
-    op_set_attr(nest->grid, ATTR_UNIT, form.unit);
-    op_set_attr(nest->grid, ATTR_FILLING, form.filling);
-    bool has_boxes = form.filling == FILLING_TENSORS && form.has_vectors;
-    FOR_NESTED_OPS(op, loop_body(nest->grid))
-        if (has_boxes && is_plain_store(nest, op))
-            op_set_attr(nest->grid, ATTR_STORE_BUFFERS, STORE_BUFFERS);
-        else if (has_boxes && is_strip(nest, op, &(DemandList){0}))
-            op_set_attr(op, ATTR_BOXED, 1);
-    if (!choose_tiling(nest, target, warns, &d->staging))
-        return false;
-    VEC_FOR(sheet, &d->staging.sheets)
-        if (!plan_sheet(d, *sheet))
-            return false;
-    if (form.filling == FILLING_TENSORS)
-        require_few_tiles(d);
-    return true;
-}
-
-/* The sizes that a variant asked to be multiples, without and with its threads' own vectors. */
 typedef struct {
-    bool exists;
-    int for_sheets, in_all;
+    bool exists, has_own_demands;
 } Outcome;
 
-static Outcome add_variant(Variants *variants, const Op *rows, Form form, bool warns) {
-    const Survey *original = variants->original;
-    if (variants->complete)
-        return (Outcome){0};
-    Draft d = {.head = &variants->head, .condition = variants_always(variants), .aligned.arena = original->arena};
-    copy_nest(&variants->next, original, rows, &d.nest);
-    if (!plan_form(&d, form, original->target, warns)) {
-        op_erase(d.nest.grid);
-        return (Outcome){0};
+static Outcome add_form(Variants *variants, const Op *rows, Form form, bool warns) {
+    TileSizes sizes = tile_sizes(variants->original, rows, form.filling, form.has_vectors);
+    Draft drafts[MAX_TILE_SIZES];
+    int count = 0;
+    for (int i = 0; i < sizes.count && !variants->complete; i++) {
+        form.size = sizes.items[i];
+        Draft *d = &drafts[count];
+        draft_start(d, &variants->head, &variants->next, variants->original, rows);
+        if ((count == 0 || size_is_worth_compiling(&d->nest, form.size)) &&
+            draft_plan(d, form, variants->original->target, warns && count == 0) && is_new(drafts, d))
+            count++;
+        else
+            op_erase(d->nest.grid);
     }
-    Outcome outcome = {true, .for_sheets = distinct_demands(&d).count};
-    FOR_NESTED_OPS(op, loop_body(d.nest.grid))
-        if (form.has_vectors && nest_needs(&d.nest, op) && (op->kind == OP_LOAD || op->kind == OP_STORE))
-            plan_access(&d, op);
-    DemandList demands = distinct_demands(&d);
-    outcome.in_all = demands.count;
-    VEC_FOR(demand, &demands) {
-        Value *rest = build_binary_int(d.head, OP_AND, demand->value, demand->multiple - 1);
-        require(&d, build_binary_int(d.head, OP_EQ, rest, 0));
-    }
-    op_set_text(d.nest.grid, describe(&d));
-    variants_append(variants, d.nest.grid, d.condition);
-    return outcome;
+    append_cheapest(variants, drafts, count);
+    return (Outcome){count > 0, count > 0 && drafts[0].has_own_demands};
 }
 
 /* An output of odd width should not cost the factors their fast path, so that case gets a variant of its own. */
-static bool add_variants(Variants *variants, const Op *rows, MatrixUnit unit, Filling filling, bool warns) {
-    Outcome outcome = add_variant(variants, rows, (Form){unit, filling, true}, warns);
-    if (outcome.in_all > outcome.for_sheets)
-        add_variant(variants, rows, (Form){unit, filling, false}, false);
+static bool add_forms(Variants *variants, const Op *rows, MatrixUnit unit, Filling filling) {
+    Outcome outcome = add_form(variants, rows, (Form){unit, filling, .has_vectors = true}, true);
+    if (outcome.has_own_demands)
+        add_form(variants, rows, (Form){unit, filling, .has_vectors = false}, false);
     return outcome.exists;
 }
 
 /* The last variant asks nothing, so if its smallest tiles fit then the chain can be completed. */
 static bool can_fit(const Survey *s, const Op *rows) {
     Builder b = builder_before(s->grid);
-    Draft d = {0};
-    copy_nest(&b, s, rows, &d.nest);
-    bool fits = plan_form(&d, (Form){UNIT_WARP, FILLING_ELEMENTS, false}, s->target, false);
+    Draft d;
+    draft_start(&d, &b, &b, s, rows);
+    bool fits = draft_plan(&d, (Form){UNIT_WARP, FILLING_ELEMENTS, false, USUAL_SIZE}, s->target, false);
     op_erase(d.nest.grid);
     return fits;
 }
 
-static bool plan_variants(const Survey *s) {
+static bool plan_variants(Survey *s) {
     const char *problem = NULL;
-    const Op *rows = choose_rows(s, &problem);
+    Op *rows = choose_rows(s, &problem);
     if (!rows || !can_fit(s, rows)) {
         function_remark(op_function(s->grid), s->grid->span, "this grid does not use the tensor cores: %s",
                         rows ? "its smallest tiles do not fit the registers or the shared memory" : problem);
         return false;
     }
+    lift_out_of_rows(s, rows);
     int64_t height = op_attr(rows, ATTR_TILE, loop_constant_extent(rows));
     bool has_groups = s->target->has_warpgroups && (height < 0 || height > WGMMA_ROWS / 2);
     Variants variants = variants_start(s);
-    if (!has_groups || !add_variants(&variants, rows, UNIT_GROUP, FILLING_TENSORS, true))
-        add_variants(&variants, rows, has_groups ? UNIT_GROUP : UNIT_WARP, FILLING_VECTORS, true);
-    add_variant(&variants, rows, (Form){UNIT_WARP, FILLING_ELEMENTS, false}, false);
+    if (!has_groups || !add_forms(&variants, rows, UNIT_GROUP, FILLING_TENSORS))
+        add_forms(&variants, rows, has_groups ? UNIT_GROUP : UNIT_WARP, FILLING_VECTORS);
+    add_form(&variants, rows, (Form){UNIT_WARP, FILLING_ELEMENTS, .has_vectors = false}, false);
     variants_finish(&variants);
     return true;
 }
 
 bool plan_matrix(Op *grid, const Target *target) {
     Arena arena = {0};
-    bool has_products = false;
-    FOR_NESTED_OPS(op, loop_body(grid))
-        has_products |= target->has_matrices && op_sums_products(op, &arena);
+    bool has_products = target->has_matrices && grid_sums_products(grid, &arena);
     bool planned = has_products && plan_variants(&(Survey){grid, target, &arena, .axes = grid_axes(grid, &arena)});
     arena_release(&arena);
     return planned;

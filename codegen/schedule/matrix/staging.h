@@ -77,5 +77,6 @@ static inline int sheet_panel_stride(const Sheet *sheet) {
 }
 static inline MatrixUnit grid_unit(const Op *grid) { return (MatrixUnit)op_attr(grid, ATTR_UNIT, UNIT_WARP); }
 static inline Filling grid_filling(const Op *grid) { return (Filling)op_attr(grid, ATTR_FILLING, FILLING_ELEMENTS); }
+static inline int grid_cluster(const Op *grid) { return (int)op_attr(grid, ATTR_CLUSTER, 1); }
 /* The warps that hold rows. A producer's come on top. */
 static inline int nest_warps(const Nest *nest) { return loop_layout(nest->rows).spread / SWIZZLE_ROWS; }

@@ -4,23 +4,27 @@
 #include "codegen/schedule/matrix/tiling.h"
 
 #include "codegen/schedule/survey.h"
+#include "compiler/passes/guards.h"
 #include "support/numbers.h"
 
 enum {
     PROCESSOR_REGISTERS = 1 << 16,
     MAX_THREAD_REGISTERS = 248,
     REGISTER_GRAIN = 8,
-    GROUP_SPARE_REGISTERS = 32, // For addresses, counters and a row's own values.
-    WARP_SPARE_REGISTERS = 88,  // For those, the fragments of both factors, and the copies' addresses.
     MAX_TILE = WGMMA_MAX_COLUMNS,
     STREAMED_COLUMNS = 128,
     MIN_GOOD_TILE = 32,
     PLAIN_VECTOR = 8, // Of a loop over the quad that no product uses.
     PLAIN_REPEAT = 2,
-    USUAL_STAGES = 4,
     MAX_STAGES = 16,
     GROUP_WARPS = 4,
+    PLAIN_PRODUCER = 24, // Registers of each of its threads.
+    PRODUCER_BESIDE_THREE = 32,
+    BUSY_PRODUCER = 40,
 };
+
+/* For addresses, counters and a row's own values; without a producer, also for fragments and the copies' addresses. */
+static const int SPARE_REGISTERS[] = {[FILLING_TENSORS] = 32, [FILLING_VECTORS] = 104, [FILLING_ELEMENTS] = 128};
 
 /* Each warp holds `repeat` times 16 rows. */
 typedef struct {
@@ -36,18 +40,35 @@ typedef enum {
 typedef struct {
     Nest *nest;
     const Target *target;
+    TileLimits limits;
     bool obeys;        // The author's words.
     int store_buffers; // The most that are of use.
     Staging staging;
 } Tiler;
 
-int producer_registers(int groups) { return groups > 2 ? 32 : 40; }
+/* Whether it works out the ranges of a tile's rows from both ends, or from data. */
+static bool has_busy_producer(const Nest *nest) {
+    VEC_FOR(loop, &nest->loops)
+        if (value_is_data(loop_lo(*loop)) || value_is_data(loop_hi(*loop)) ||
+            (value_is_inside(loop_lo(*loop), nest->grid) && value_is_inside(loop_hi(*loop), nest->grid)))
+            return true;
+    return false;
+}
 
-int consumer_registers(int groups) {
+int producer_registers(const Nest *nest) {
+    return nest_warps(nest) > 2 * GROUP_WARPS ? PRODUCER_BESIDE_THREE
+           : has_busy_producer(nest)          ? BUSY_PRODUCER
+                                              : PLAIN_PRODUCER;
+}
+
+static int registers_beside(const Nest *nest, int producer) {
+    int groups = nest_warps(nest) / GROUP_WARPS;
     int each = PROCESSOR_REGISTERS / (WARPGROUP_THREADS * (groups + 1)) / REGISTER_GRAIN * REGISTER_GRAIN;
-    int left = (each * (groups + 1) - producer_registers(groups)) / groups;
+    int left = (each * (groups + 1) - producer) / groups;
     return (int)min_i64(left / REGISTER_GRAIN * REGISTER_GRAIN, MAX_THREAD_REGISTERS);
 }
+
+int consumer_registers(const Nest *nest) { return registers_beside(nest, producer_registers(nest)); }
 
 static bool has_producer(const Nest *nest) { return grid_filling(nest->grid) == FILLING_TENSORS; }
 static int shape_rows(RowShape shape) { return shape.warps * shape.repeat * MMA_ROWS; }
@@ -60,6 +81,7 @@ static void set_rows(Nest *nest, RowShape shape) {
     loop_set_layout(nest->rows, layout);
     int threads = layout.spread * QUAD_LANES + (has_producer(nest) ? WARPGROUP_THREADS : 0);
     op_set_attr(nest->grid, ATTR_THREADS, threads);
+    op_set_attr(nest->grid, ATTR_RESIDENT, 1); // Or the assembler may spill, to make room for another block.
 }
 
 static bool in_product(const Nest *nest, const Op *loop) {
@@ -91,6 +113,8 @@ static int64_t first_tile(const Tiler *t, const Op *loop) {
         tile = PANEL_BYTES / nest_depth_bytes(nest, loop);
     else if (loop->kind == OP_REDUCE || grid_unit(nest->grid) == UNIT_WARP)
         tile = STREAMED_COLUMNS;
+    else
+        tile = t->limits.columns;
     return extent > 0 && extent < tile ? cdiv_i64(extent, grain) * grain : tile;
 }
 
@@ -161,16 +185,20 @@ static int peak_registers(const Nest *nest, const Op *op) {
         }
     }
     peak = op_has_attr(op, ATTR_OVERLAP) ? peak + fragments : (int)max_i64(peak, 2 * fragments);
+    VEC_FOR(contraction, &nest->contractions)
+        if (contraction->depth == op && !value_is_int(op_operand(contraction->op, 0), true))
+            peak += tile_registers(nest, op); // For the arithmetic of its condition.
     return kept_registers(nest, op) + peak;
 }
 
 static int registers_needed(const Nest *nest) {
-    return peak_registers(nest, nest->grid) + (has_producer(nest) ? GROUP_SPARE_REGISTERS : WARP_SPARE_REGISTERS);
+    return peak_registers(nest, nest->grid) + SPARE_REGISTERS[grid_filling(nest->grid)];
 }
 
+/* What a plain producer leaves over is kept as a margin. */
 static int registers_allowed(const Nest *nest) {
     if (has_producer(nest))
-        return consumer_registers(nest_warps(nest) / GROUP_WARPS);
+        return registers_beside(nest, (int)max_i64(producer_registers(nest), PRODUCER_BESIDE_THREE));
     return (int)min_i64(PROCESSOR_REGISTERS / op_attr(nest->grid, ATTR_THREADS, 1), MAX_THREAD_REGISTERS);
 }
 
@@ -187,7 +215,7 @@ static void set_store_buffers(const Tiler *t, int count) {
 
 static bool fit_shared(Tiler *t) {
     for (int buffers = t->store_buffers; buffers >= 0; buffers--)
-        for (int stages = USUAL_STAGES; stages >= 2; stages--) {
+        for (int stages = t->limits.stages; stages >= 2; stages--) {
             set_store_buffers(t, buffers);
             set_stages(t, stages);
             if (fits_shared(t))
@@ -251,7 +279,7 @@ static RowShape pinned_shape(const Nest *nest) {
 
 /* A warp's product reads the right factor once for all its rows, so it takes 32 where it can. */
 static bool search(Tiler *t) {
-    static const RowShape for_groups[] = {{8, 1}, {4, 1}}, for_warps[] = {{4, 2}, {4, 1}, {2, 1}, {1, 1}};
+    static const RowShape for_groups[] = {{8, 1}, {4, 1}}, for_warps[] = {{4, 2}, {8, 1}, {4, 1}, {2, 1}, {1, 1}};
     bool has_groups = grid_unit(t->nest->grid) == UNIT_GROUP;
     const RowShape *shapes = has_groups ? for_groups : for_warps;
     int count = has_groups ? COUNT_OF(for_groups) : COUNT_OF(for_warps);
@@ -260,9 +288,10 @@ static bool search(Tiler *t) {
         return try_shape(t, pinned_shape(t->nest), HALVE_ALL);
     for (Halving halving = HALVE_STREAMS; halving <= HALVE_ALL; halving++)
         for (int i = 0; i < count; i++) {
-            bool next_covers = i + 1 < count && extent >= 0 && extent <= shape_rows(shapes[i + 1]);
-            bool is_poor = halving == HALVE_STREAMS && shape_rows(shapes[i]) < WGMMA_ROWS;
-            if (!next_covers && !is_poor && try_shape(t, shapes[i], halving))
+            bool next_covers = i + 1 < count && extent >= 0 && extent <= shape_rows(shapes[i]) / 2;
+            bool is_poor = halving == HALVE_STREAMS ? shape_rows(shapes[i]) < WGMMA_ROWS : shapes[i].repeat > 1;
+            bool is_allowed = shapes[i].warps <= t->limits.groups * GROUP_WARPS;
+            if (is_allowed && !next_covers && !is_poor && try_shape(t, shapes[i], halving))
                 return true;
         }
     return false;
@@ -287,7 +316,7 @@ static void use_slack(Tiler *t) {
                 op_remove_attr(*loop, ATTR_OVERLAP);
         }
         if (is_home && (*loop)->kind == OP_REDUCE && nest_is_columns(t->nest, *loop) &&
-            !op_has_attr(*loop, ATTR_OVERLAP) && nest_warps(t->nest) > GROUP_WARPS)
+            nest_warps(t->nest) > GROUP_WARPS)
             op_set_attr(*loop, ATTR_TURNS, 1);
     }
 }
@@ -319,9 +348,28 @@ static void warn_of_unused_words(const Nest *nest) {
     }
 }
 
-bool choose_tiling(Nest *nest, const Target *target, bool warns, Staging *staging) {
-    Tiler t = {nest, target, .obeys = true, (int)op_attr(nest->grid, ATTR_STORE_BUFFERS, 0)};
-    if (!search(&t)) {
+/* Where a step is mostly the threads' own work, a third warpgroup keeps the unit busier, if it costs no tile its size
+ * or its overlap. */
+static bool try_three_groups(Tiler *t) {
+    const Nest *nest = t->nest;
+    if (has_busy_producer(nest) || !try_shape(t, (RowShape){3 * GROUP_WARPS, 1}, HALVE_NOTHING))
+        return false;
+    bool gains = false;
+    VEC_FOR(loop, &nest->loops)
+        if (loop_can_overlap(nest, &t->staging, *loop)) {
+            op_set_attr(*loop, ATTR_OVERLAP, 1);
+            gains |= fits_registers(t);
+            op_remove_attr(*loop, ATTR_OVERLAP);
+        }
+    return gains;
+}
+
+bool choose_tiling(Nest *nest, const Target *target, TileLimits limits, bool warns, Staging *staging) {
+    Tiler t = {nest, target, limits, .obeys = true, (int)op_attr(nest->grid, ATTR_STORE_BUFFERS, 0)};
+    if (limits.groups > 2) {
+        if (!try_three_groups(&t))
+            return false;
+    } else if (!search(&t)) {
         int registers = registers_needed(nest), allowed = registers_allowed(nest);
         int64_t bytes = staging_bytes(nest, &t.staging);
         t.obeys = false;

@@ -69,7 +69,7 @@ static Kind kind_of(const Site *site, const Target *target) {
     LoopSet axes = 0;
     VEC_FOR(axis, &site->axes)
         axes |= loop_bit(&s.deps, *axis);
-    bool may_be_product = target->lanes > 1 && !loop_holds_loops(site->loop);
+    bool may_be_product = target->has_matrices || (target->lanes > 1 && !loop_holds_loops(site->loop));
     FOR_OPS(op, loop_body(site->loop))
         if (may_be_product && is_matrix_product(&s.deps, axes, op))
             return KIND_PRODUCT;
@@ -146,7 +146,14 @@ static Value *build_blocks(const Site *site, Builder *b, Kind kind, Style style)
         if (axis->kind != OP_EACH || !loop_holds_loops(site->loop))
             blocks = times(b, blocks, extent);
     }
-    return kind == KIND_PRODUCT ? blocks : build_cdiv(b, blocks, per_block);
+    if (kind != KIND_PRODUCT)
+        return build_cdiv(b, blocks, per_block);
+    if (loop_holds_loops(site->loop))
+        return blocks;
+    // A narrow product waits for memory, so it loses nothing in tiles of half the size.
+    Value *side = build_extent(b, site->axes.items[site->axes.count - 1]);
+    side = build_binary(b, OP_MIN, side, build_extent(b, site->axes.items[site->axes.count - 2]));
+    return build_select(b, reaches(b, side, MATRIX_TILE + 1), blocks, build_binary_int(b, OP_MUL, blocks, 2));
 }
 
 static bool has_other_pass(const Site *site) {
@@ -188,7 +195,8 @@ static Cut cut_regular(const Site *site, Builder *b, const Target *target) {
         cut.granule = (int)min_i64(power_of_two_factor(chunk), MATRIX_TILE);
         cut.pays = build_binary(b, OP_LT, cut.least_length, length);
     } else {
-        Value *work = build_work(site, b, site->loop), *blocks = build_blocks(site, b, kind, style);
+        Value *work = kind == KIND_PRODUCT ? const_i64(b->fn, 1) : build_work(site, b, site->loop),
+              *blocks = build_blocks(site, b, kind, style);
         bool suits_cluster =
             kind == KIND_ROWS && target->max_cluster > 1 && !loop_holds_loops(site->loop) && !site_is_nested(site);
         bool rereads = kind == KIND_ROWS && has_other_pass(site) && !site_is_nested(site);
@@ -225,6 +233,18 @@ static Value *build_loaded_pays(const Site *site, Builder *b, const Target *targ
     return cut.pays;
 }
 
+/* Whether a ragged grid's indices are the rows of a product, which tensor cores take a tile at a time. */
+static bool holds_product_rows(const Site *site, const Target *target) {
+    if (!target->has_matrices || site->loop->kind == OP_REDUCE)
+        return false;
+    Dependence deps = dependence_analyse(site->grid, site->arena);
+    FOR_NESTED_OPS(op, loop_body(site->loop))
+        if (op_is_narrow_product(op) &&
+            depends_on(&deps, op_operand(op, 0), site->loop) != depends_on(&deps, op_operand(op, 1), site->loop))
+            return true;
+    return false;
+}
+
 static Cut cut_loaded(const Site *site, Builder *b, const Target *target) {
     Kind kind = kind_of(site, target);
     Style style = style_of(kind, target);
@@ -238,6 +258,8 @@ static Cut cut_loaded(const Site *site, Builder *b, const Target *target) {
     } else {
         Value *work = build_work(site, b, site->loop);
         cut.least_length = share_of(b, style.least_chunk_work, work);
+        if (holds_product_rows(site, target))
+            cut.least_length = const_i64(b->fn, MATRIX_TILE);
         cut.pays = longest ? build_loaded_pays(site, b, target, times(b, longest, work)) : cut.pays;
     }
     cut.most_chunks = const_i64(b->fn, wanted);

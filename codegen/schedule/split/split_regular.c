@@ -18,6 +18,7 @@ typedef struct {
 static Chunk enter_chunks(Builder *b, const Op *loop, Value *extent, Value *length, Value *num_chunks) {
     Value *index = build_axis(b, loop, const_i64(b->fn, 0), num_chunks);
     op_remove_attr(value_loop(index), ATTR_TILE);
+    op_set_attr(value_loop(index), ATTR_FEW_SIZES, 1);
     index->name = module_intern(b->fn->module, "chunk");
     Value *done = build_binary(b, OP_MUL, index, length), *lo = build_binary(b, OP_ADD, loop_lo(loop), done);
     Value *own_length = build_binary(b, OP_MIN, length, build_binary(b, OP_SUB, extent, done));
