@@ -18,6 +18,8 @@ from workloads import EPSILON, TYPE_NAME
 
 Argument: TypeAlias = Tensor | int | float
 
+SECOND_GRID = r"  grid h in H, j in S \{[\s\S]*?\n  \}\n"  # Of attention_hog.tile.
+
 
 class Library:
     """One example's shared library, with a Kiln stream over torch's."""
@@ -187,3 +189,9 @@ def register(add: Add, compiler: Compiler) -> None:
         add(f"{call.__name__}/*", compiler.name, partial(contender, compiler, call))
     add("nearfield/plain/*", compiler.name, partial(contender, compiler, nearfield, without=r" (chunk|batch) \d+"))
     add("attention_hog/*", f"{compiler.name}_unrelaxed", partial(contender, compiler, attention_hog, without="relaxed"))
+    for label, without in (("", SECOND_GRID), ("_unrelaxed", f"{SECOND_GRID}|relaxed")):
+        add(
+            "attention_hog/*",
+            f"({compiler.name}{label} first grid)",
+            partial(contender, compiler, attention_hog, without=without),
+        )

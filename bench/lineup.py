@@ -10,6 +10,7 @@ from pathlib import Path
 import framework_peers
 import kiln_peer
 import nearfield_race
+import product_sweeps
 import row_sweep
 import wide
 from kiln_build import Compiler
@@ -52,7 +53,13 @@ class Lineup:
 
     @cached_property
     def workloads(self) -> dict[str, Workload]:
-        every = *all_workloads(), *nearfield_race.workloads(), *wide.workloads(), *row_sweep.workloads()
+        every = (
+            *all_workloads(),
+            *nearfield_race.workloads(),
+            *wide.workloads(),
+            *row_sweep.workloads(),
+            *product_sweeps.workloads(),
+        )
         workloads = {workload.name: workload for workload in every}
 
         def add(pattern: str, peer: str, contender: Contender) -> None:
@@ -68,4 +75,5 @@ class Lineup:
         for compiler in self.compilers:
             kiln_peer.register(add, compiler)
             row_sweep.register(add, compiler)
+        product_sweeps.register(add, self.compilers)
         return workloads
