@@ -26,14 +26,26 @@ def project_files(pattern):
 
 def ir_seeds():
     yield from project_files("*.kir")
-    for example in sorted((ROOT / "examples").glob("*.tile")):
+    for example in [HERE / "arrays.tile", *sorted((ROOT / "examples").glob("*.tile"))]:
         for after in ("front", "choose-variants", "lower-tiles"):
             text = subprocess.run([KILN, "emit", example, "--after", after], capture_output=True, check=True).stdout
             yield text.partition(b"\n\n")[0]
 
 
 def npy_seeds():
-    for code in ("?", "i1", ">u2", "<i4", ">i8", "f2", "f4", ">f8", "c8", "i4,f4"):
+    for code in (
+        "?",
+        "i1",
+        ">u2",
+        "<i4",
+        ">i8",
+        "f2",
+        "f4",
+        ">f8",
+        "c8",
+        "f4,i1,>f8",
+        np.dtype("f4,i1,f8", align=True),
+    ):
         for version, shape, order in (((1, 0), (3,), "C"), ((2, 0), (2, 3), "F"), ((3, 0), (2, 0, 1), "C")):
             file = io.BytesIO()
             np.lib.format.write_array(file, np.ones(shape, code, order), version)
@@ -70,7 +82,8 @@ def build(readers):
     subprocess.run(["cmake", "-S", ROOT, "-B", BUILD, "-G", "Ninja", *compilers, *settings], check=True)
     subprocess.run(["cmake", "--build", BUILD, "--target", *(f"fuzz_{reader}" for reader in readers)], check=True)
     shutil.copytree(ROOT / "examples", BUILD / "work", dirs_exist_ok=True)  # For imports.
-    shutil.copy(HERE / "values.tile", BUILD / "work")
+    for name in ("values.tile", "arrays.tile", "body.h"):
+        shutil.copy(HERE / name, BUILD / "work")
 
 
 def survives(reader, seconds):
