@@ -124,20 +124,70 @@ static ValueList publish_in_cluster(Lowering *l, const TeamShape *shape, const T
     return buffers;
 }
 
-static TileList merge_warps(Lowering *l, const TeamShape *shape, TileList state, Merge *merge, const void *context) {
-    ValueList buffers = (l->cluster > 1 ? publish_in_cluster : publish_in_block)(l, shape, &state);
+static Type bits_type(Type type) {
+    return !type_is_float(type) ? type : type_bytes(type) == 8 ? TYPE_U64 : type_bytes(type) == 4 ? TYPE_U32 : TYPE_U16;
+}
 
+static Value *build_bitcast(Builder *b, Type type, Value *x) {
+    return x->type == type ? x : build_value(b, OP_BITCAST, type, &x, 1);
+}
+
+static bool take_merge_room(Lowering *l, const TeamShape *shape, const TileList *state) {
+    ValueList values = tiles_flatten(l, NULL, state);
+    int64_t bytes = 0;
+    VEC_FOR(value, &values)
+        bytes += cdiv_i64(count_entries(shape) * type_bytes((*value)->type), l->target->vector_bytes) *
+                 l->target->vector_bytes;
+    bool fits = bytes <= l->merge_room;
+    l->merge_room -= fits ? bytes : 0;
+    return fits;
+}
+
+/* Through one buffer, a register at a time. Fills in the state that each of `entries` has. */
+static void exchange_in_turns(Lowering *l, const TeamShape *shape, const TileList *state, const ValueList *entries,
+                              TileList *states) {
+    Builder *b = &l->b;
+    l->turns = l->turns ? l->turns : declare_array(l, TYPE_U64, SPACE_SHARED, l->threads, "partials");
+    Value *own = team_entry(l, shape, thread_place(l, shape->warps));
+    Value *writes = build_binary_int(b, OP_EQ, thread_place(l, shape->lanes), 0);
+    ValueList values = tiles_flatten(l, NULL, state);
+    Value **others = ARENA_ARRAY(l->arena, Value *, entries->count * values.count);
+    for (int i = 0; i < values.count; i++) {
+        Type type = values.items[i]->type, bits = bits_type(type);
+        Value *word = build_cast(b, TYPE_U64, build_bitcast(b, bits, values.items[i]));
+        build_op(b, OP_WRITE, (Value *[]){l->turns, writes, own, word}, 4);
+        emit_barrier(l, SCOPE_BLOCK, PHASE_BOTH);
+        for (int k = 0; k < entries->count; k++) {
+            word =
+                build_value(b, OP_READ, TYPE_U64, (Value *[]){l->turns, const_bool(b->fn, true), entries->items[k]}, 3);
+            others[k * values.count + i] = build_bitcast(b, type, build_cast(b, bits, word));
+        }
+        emit_barrier(l, SCOPE_BLOCK, PHASE_BOTH);
+    }
+    for (int k = 0; k < entries->count; k++)
+        states[k] = tiles_refill(l, state, &others[(ptrdiff_t)k * values.count]);
+}
+
+static TileList merge_warps(Lowering *l, const TeamShape *shape, TileList state, Merge *merge, const void *context) {
     Layout readers = shape->lanes;
     readers.spread = (int)min_i64(readers.spread, shape->warps.spread);
     int count = shape->warps.spread / readers.spread;
     Value *first = team_entry(l, shape, thread_place(l, readers));
+    ValueList entries = {0};
+    for (int k = 0; k < count; k++)
+        VEC_PUSH(l->arena, &entries,
+                 build_binary_int(&l->b, OP_ADD, first, (int64_t)k * readers.spread * shape->teams));
+
     TileList *states = ARENA_ARRAY(l->arena, TileList, count);
-    for (int k = 0; k < count; k++) {
-        Value *entry = build_binary_int(&l->b, OP_ADD, first, (int64_t)k * readers.spread * shape->teams);
-        states[k] = read_buffers(l, &buffers, entry, &state);
+    if (l->cluster == 1 && !take_merge_room(l, shape, &state)) {
+        exchange_in_turns(l, shape, &state, &entries, states);
+    } else {
+        ValueList buffers = (l->cluster > 1 ? publish_in_cluster : publish_in_block)(l, shape, &state);
+        for (int k = 0; k < count; k++)
+            states[k] = read_buffers(l, &buffers, entries.items[k], &state);
+        if (l->serial_loops)
+            emit_barrier(l, SCOPE_BLOCK, PHASE_BOTH); // The next round writes the same buffers.
     }
-    if (l->serial_loops)
-        emit_barrier(l, SCOPE_BLOCK, PHASE_BOTH); // The next round writes the same buffers.
     return merge(l, states, count, layout_thread_bits(readers), context);
 }
 
@@ -164,8 +214,7 @@ static TileList merge_or(Lowering *l, const TileList *states, int count, int lan
 
 Tile team_or(Lowering *l, Tile tile) {
     Type type = tile.slots[0]->type;
-    Type bits = !type_is_float(type) ? type : type_bytes(type) == 8 ? TYPE_U64 : TYPE_U32;
-    tile = tile_apply(l, OP_BITCAST, bits, (Tile[3]){tile});
+    tile = tile_apply(l, OP_BITCAST, bits_type(type), (Tile[3]){tile});
     tile = team_merge(l, (TileList){&tile, 1, 1}, merge_or, NULL).items[0];
     return tile_apply(l, OP_BITCAST, type, (Tile[3]){tile});
 }

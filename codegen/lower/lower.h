@@ -55,6 +55,8 @@ struct Lowering {
     int threads, cluster;
     Layout team;
     bool polls_faults;
+    int64_t merge_room;               // Bytes of shared memory left for merges to have buffers of their own.
+    Value *turns;                     // The buffer that later merges take turns with, once one has needed it.
     Op *opening;                      // The barrier by which a block tells its cluster that it has started.
     bool awaits_cluster;              // The other blocks are not yet known to have started.
     Value *axis_tiles[MAX_DEPTH + 1]; // This block's place on each axis of the launch.

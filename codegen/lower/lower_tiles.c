@@ -10,6 +10,7 @@
 #include "codegen/lower/lower.h"
 #include "codegen/lower/matrix/launch.h"
 #include "codegen/schedule/passes.h"
+#include "codegen/schedule/plans.h"
 
 static Op *inner_axis(const Op *axis) {
     FOR_OPS(op, loop_body(axis))
@@ -89,6 +90,8 @@ static void lower_launch(Lowering *l, Op *grid) {
         num_axes++;
     enter_launch(l, grid, count_blocks(l, grid, counts));
     l->team = team_layout(grid);
+    l->merge_room = op_holds_kind(grid, OP_SCRATCH) ? MERGE_BUFFER_BYTES : l->target->max_shared_bytes / 2;
+    l->merge_room -= (int64_t)l->threads * type_bytes(TYPE_U64);
     number_thread(l);
     place_block(l, counts, num_axes);
     lower_op(l, grid);

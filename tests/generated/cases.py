@@ -46,7 +46,10 @@ def arguments(program):
         fields.append((array.name, data, [offset, *strides]))
     head = [
         blob(" ".join(program.flags).encode()),
-        *map(number, (program.processors, program.keeps_variants, program.heaviest > 10000, len(fields))),
+        *map(
+            number,
+            (program.processors, program.keeps_variants, program.heaviest > 10000, program.most_ops, len(fields)),
+        ),
     ]
     return b"".join(head + [blob(n.encode()) + blob(d) + b"".join(map(number, [len(v), *v])) for n, d, v in fields])
 

@@ -72,6 +72,7 @@ class Program(Choices):
         self.faults = False  # Any fault that the interpreter finds is in a value that is used.
         self.budget = self.weighted(dict(zip(BUDGETS, SCALES[scale], strict=True)))
         self.is_brief = not self.chance(0.04 if scale == "small" else 1)  # Few statements, which compile quickly.
+        self.most_ops = 500 if scale == "small" else 0
         self.is_wide = self.chance(0.12)  # It may use what Metal lacks.
         # A fast path needs many things to be ordinary at once, and some bugs need many to be odd.
         self.oddness, self.wordiness, self.constness = (

@@ -35,6 +35,7 @@ static bool read_options(Case *c, FILE *file) {
     c->processors = (int)read_number(file);
     c->keeps_variants = read_number(file);
     c->is_heavy = read_number(file);
+    c->most_ops = (int)read_number(file);
     return options_parse(&c->job.options, &command_verify, (char *const *)words.items, c->job.diags);
 }
 

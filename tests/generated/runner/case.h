@@ -12,6 +12,7 @@ typedef struct {
     int processors;      // That the simulator takes a GPU to have; 0 for the target's own.
     bool keeps_variants; // The launcher chooses among them all, as in a user's build.
     bool is_heavy;       // Too slow to interpret after every pass.
+    int most_ops; // If the CPU's code has more, LLVM would take too long, and the case is dropped. 0 is no limit.
 } Case;
 
 /* False after an error, which is in the job's messages. Pair it with case_destroy either way. */

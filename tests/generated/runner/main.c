@@ -64,7 +64,18 @@ static void simulate_case(Case *c, Pipeline optimised, const char *step, Target 
         run_here(c, step, lowered.functions.items[0], &target);
 }
 
-/* False if the program cannot be compiled, or has no meaning to compare with. */
+static bool is_too_large(Case *c) {
+    Pipeline pipeline = pipeline_start_call(&c->job, &c->initial);
+    Diagnostics before = *c->job.diags;
+    int count = 0;
+    if (pipeline_complete(&pipeline, cpu_target(CPU_PORTABLE)))
+        FOR_NESTED_OPS(op, pipeline.functions.items[0]->body)
+            count++;
+    *c->job.diags = before;
+    return count > c->most_ops;
+}
+
+/* False if the program cannot be compiled, is too large, or has no meaning to compare with. */
 static bool prepare(Case *c, const char *name, bool each_pass, Pipeline *optimised) {
     record_begin(&(Case){.name = name}, "front");
     if (!case_load(c, name)) {
@@ -73,6 +84,9 @@ static bool prepare(Case *c, const char *name, bool each_pass, Pipeline *optimis
     }
     OutcomeKind outcome = run_here(c, "interp", c->initial.fn, NULL);
     if (outcome == OUTCOME_HAZARD || (outcome == OUTCOME_FAULT && c->job.options.unchecked))
+        return false;
+    record_begin(c, "cpu-portable");
+    if (c->most_ops && is_too_large(c))
         return false;
     *optimised = pipeline_start_call(&c->job, &c->initial);
     optimised->observe = each_pass && !c->is_heavy ? interpret_after : NULL;
