@@ -151,8 +151,6 @@ static bool take_field(const Given *given, const StructType *record, int index, 
     file.record = file.record ? file.record : &rows;
     if (field)
         column->file = array_field(&file, field, arena);
-    if (field && field->type == TYPE_U16 && record->fields.items[index].type == TYPE_BF16)
-        column->file.type = TYPE_BF16;
     return field != NULL;
 }
 

@@ -223,9 +223,8 @@ const char *npy_read(FILE *file, Arena *arena, Array *array) {
     return NULL;
 }
 
-/* In a record, bf16 is saved as its bits. */
 static void print_type(Text *out, Type type) {
-    text_printf(out, "'%c%s'", type_bytes(type) == 1 ? '|' : '<', npy_types[type == TYPE_BF16 ? TYPE_U16 : type].code);
+    text_printf(out, "'%c%s'", type_bytes(type) == 1 ? '|' : '<', npy_types[type].code);
 }
 
 static void print_record(Text *out, const StructType *record) {

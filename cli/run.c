@@ -25,7 +25,7 @@ static bool save_outputs(Job *job, const Call *call) {
         if (!param_is_output(*param))
             continue;
         Array array = call->arrays[param_position(*param)];
-        if (array.type == TYPE_BF16 && !array.record)
+        if (array.type == TYPE_BF16)
             array = array_converted(&array, TYPE_F32, job->arena);
         const char *name = arena_printf(job->arena, "%s.npy", param_name(*param));
         Text header = npy_header(&array, job->arena);

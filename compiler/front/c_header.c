@@ -149,8 +149,8 @@ static bool scalar_type(const Header *h, CXType c_type, Type *type) {
         *type = TYPE_BOOL;
     else if (c_type.kind == CXType_Float || c_type.kind == CXType_Double)
         *type = c_type.kind == CXType_Float ? TYPE_F32 : TYPE_F64;
-    else if (c_type.kind == CXType_Float16 || c_type.kind == CXType_BFloat16)
-        *type = c_type.kind == CXType_Float16 ? TYPE_F16 : TYPE_BF16;
+    else if (c_type.kind == CXType_Float16)
+        *type = TYPE_F16;
     else
         return false;
     return true;
