@@ -14,7 +14,7 @@
 #include "compiler/ir/memory.h"
 
 /* With fewer rows, the copy costs more than it saves. */
-enum { LEAST_ROWS = 16 };
+enum { LEAST_ROWS = 6 };
 
 typedef struct {
     const Survey *s;
@@ -28,12 +28,12 @@ static bool is_host_range(const Survey *s, const Op *loop) {
 }
 
 /* The loops that index a load, outermost first, if it is worth packing: it follows the columns and one loop inside
- * them, but not the rows. */
+ * them, but not the rows. Each panel would repeat any loop inside that one. */
 static OpList operand_loops(const Packer *p, const Op *load) {
     OpList loops = {0}, none = {0};
     Op *inner = op_parent(load);
     if (load->kind != OP_LOAD || !array_is_read_only(access_array(load)) || !value_is_int(access_predicate(load), 1) ||
-        inner->kind != OP_REDUCE || op_parent(inner) != p->columns || loop_is_small(inner))
+        inner->kind != OP_REDUCE || op_parent(inner) != p->columns || loop_is_small(inner) || loop_holds_loops(inner))
         return none;
     int matched = 0;
     for (int i = 0; i <= p->s->axes.count; i++) {

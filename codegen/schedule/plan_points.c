@@ -119,8 +119,7 @@ bool axis_shares_loads(const Survey *s, const Op *axis, const Op *lanes) {
     return false;
 }
 
-/* The other axis that memory lies along, as in a transpose, or NULL. */
-static Op *crossing_axis(const Survey *s, const Op *lanes) {
+Op *crossing_axis(const Survey *s, const Op *lanes) {
     VEC_FOR(axis, &s->axes)
         if (*axis != lanes && !loop_is_small(*axis) && !loop_is_irregular(s, *axis) &&
             axis_weight(s, *axis) * 8 > survey_weight_along(s, lanes))

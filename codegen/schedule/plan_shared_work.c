@@ -17,6 +17,8 @@ enum {
     DOT_TERMS = 8,    // That a thread takes at once from a shared reduction.
     LONG_PASS = 1024, // A shorter one is not worth a block's merge.
     BLOCK_THREADS = 128,
+    CPU_PASS_TERMS = 4, // They share a rescaling, and their sums overlap.
+    LIGHT_PASS_OPS = 48,
     WARPS_A_PROCESSOR = 4, // With fewer, points take teams.
 };
 
@@ -88,6 +90,22 @@ static void lay_sharing_loop(Variant *variant, Op *loop, Layout layout) {
                     loop_name(loop));
 }
 
+/* No lane leaves a sharing loop that has whole vectors, or masks, so all of them can also work on its shared sums. */
+static void spread_shared_sums(const Survey *s, const Op *loop) {
+    int lanes = s->target->simd_lanes;
+    if (layout_slots(loop_layout(loop)) == 1 && is_last_axis(s, loop) && loop_constant_extent(loop) % lanes)
+        return;
+    FOR_NESTED_OPS(op, loop_body(loop)) {
+        if (!is_shared_work(s, op, loop) || loop_holds_loops(op) || loop_is_irregular(s, op) ||
+            op_enclosing(op, OP_COMBINE) || op_has_attr(op, ATTR_IN_ORDER) || survey_weight_along(s, op) == 0)
+            continue;
+        loop_set_layout(op, (Layout){.vector = 1, .spread = lanes, .spacing = 1, .repeat = 1});
+        Op *pass = op_parent(op);
+        if (is_pass(pass) && !loop_is_irregular(s, pass) && loop_num_ops(pass) <= LIGHT_PASS_OPS)
+            loop_set_layout(pass, (Layout){.vector = 1, .spread = 1, .spacing = 1, .repeat = CPU_PASS_TERMS});
+    }
+}
+
 static void plan_lanes(Variants *variants) {
     Variant variant;
     if (!variant_start(variants, &variant, FLAVOUR_SCALAR, variants_always(variants)))
@@ -105,6 +123,7 @@ static void plan_lanes(Variants *variants) {
     VEC_FOR(loop, &loops) {
         lanes.repeat = slots_that_fit(s, *loop, s->target->simd_registers / 2, lanes.spread);
         lay_sharing_loop(&variant, *loop, lanes);
+        spread_shared_sums(s, *loop);
     }
     variant.threads = lanes.spread;
     variant_finish(variants, &variant);

@@ -12,6 +12,7 @@ enum {
     SHARED_ROWS = 6,     // Of a product's register tile, which then takes three quarters of the registers.
     BLOCK_POINTS = 4096, // Light points a block, which pays for handing the block to a thread.
     BLOCK_ROW_TILES = 16,
+    PATCH_STEPS = 64,
     MATH_OPS = 16,          // What a math function comes to, once it is expanded.
     AHEAD_BYTES = 32 << 10, // Past most rows, and well within a second-level cache.
 };
@@ -23,11 +24,20 @@ static int expanded_ops(const Op *loop) {
     return count;
 }
 
+/* Whether an axis holds light loops that go down the columns of an array, where a wider strip wastes less of each page.
+ */
+static bool walks_columns(const Survey *s, const Op *loop) {
+    bool walks = false;
+    VEC_FOR(access, &s->accesses)
+        walks |= access->in_loop && access->along == loop;
+    return walks && loop == lane_axis(s) && expanded_ops(loop) <= LIGHT_OPS / 2;
+}
+
 static int vectors_at_once(const Survey *s, const Op *loop) {
     int64_t extent = op_attr(loop, ATTR_TILE, loop_constant_extent(loop));
-    int64_t most = loop_num_ops(loop) > LIGHT_OPS ? 1
-                   : loop_holds_loops(loop)       ? s->target->simd_registers / 8
-                                                  : VECTORS_AT_ONCE;
+    int64_t most = loop_num_ops(loop) > LIGHT_OPS                      ? 1
+                   : loop_holds_loops(loop) && !walks_columns(s, loop) ? s->target->simd_registers / 8
+                                                                       : VECTORS_AT_ONCE;
     if (loop->kind != OP_REDUCE && op_holds(loop, MATH)) // Its constants need the registers, and it carries nothing.
         most = min_i64(most, s->target->simd_registers / 8);
     return loop_is_irregular(s, loop)
@@ -82,28 +92,57 @@ static void fetch_later_rows(const Survey *s) {
             op_set_attr(access->op, ATTR_AHEAD, AHEAD_BYTES);
 }
 
-static void lay_rows(Variant *variant) {
+static int rows_that_fit(const Op *columns) {
+    int bytes = 0;
+    FOR_NESTED_OPS(op, loop_body(columns))
+        for (int i = 0; op_has(op, ACCUMULATES) && i < op->results.count; i++)
+            bytes += type_bytes(op_result(op, i)->type);
+    return (int)clamp_i64(SHARED_ROWS * type_bytes(TYPE_F32) / max_i64(bytes, 1), 2, SHARED_ROWS);
+}
+
+static void lay_rows(Variant *variant, int most_vectors) {
     const Survey *s = &variant->survey;
-    VEC_FOR(loop, &s->teams)
-        loop_set_layout(*loop, lane_layout(s, *loop));
+    VEC_FOR(loop, &s->teams) {
+        Layout layout = lane_layout(s, *loop);
+        layout.repeat = (int)min_i64(layout.repeat, most_vectors);
+        loop_set_layout(*loop, layout);
+    }
     if (!loop_holds_loops(s->main))
         fetch_later_rows(s);
     Op *last = s->axes.items[s->axes.count - 1];
     Layout rows = SERIAL_LAYOUT;
     if (loop_holds_loops(s->main) && loop_num_ops(last) <= LIGHT_OPS && !loop_is_irregular(s, last) &&
         axis_shares_loads(s, last, s->main))
-        rows = (Layout){.vector = 1, .spread = 1, .spacing = 1, .repeat = SHARED_ROWS, .steps = BLOCK_ROW_TILES};
+        rows = (Layout){
+            .vector = 1, .spread = 1, .spacing = 1, .repeat = rows_that_fit(s->main), .steps = BLOCK_ROW_TILES};
     loop_set_layout(last, rows);
     text_printf(&variant->description, "%d row%s at a time to a thread, with its lanes along '%s'", rows.repeat,
                 rows.repeat > 1 ? "s" : "", loop_name(s->main));
 }
 
+static bool stores_along(const Survey *s, const Op *axis) {
+    VEC_FOR(access, &s->accesses)
+        if (access->along == axis && access->op->kind == OP_STORE)
+            return true;
+    return false;
+}
+
 static void lay_points(Variant *variant) {
     const Survey *s = &variant->survey;
-    Op *lanes = lane_axis(s);
+    Op *lanes = lane_axis(s), *crossing = s->has_loops ? NULL : crossing_axis(s, lanes);
+    if (crossing && !stores_along(s, lanes) && stores_along(s, crossing)) { // A gather is far cheaper than a scatter.
+        Op *other = lanes;
+        lanes = crossing;
+        crossing = other;
+    }
     Layout layout = lane_layout(s, lanes);
     // Two steps or more let the full tiles go without masks.
     layout.steps = s->has_loops ? 2 : (int)max_i64(BLOCK_POINTS / layout_tile(layout), 2);
+    if (crossing) { // A block takes a patch, whose lines of both arrays stay in the cache until they are used up.
+        layout.repeat = 1;
+        layout.steps = 2;
+        loop_set_layout(crossing, (Layout){.vector = 1, .spread = 1, .spacing = 1, .repeat = 1, .steps = PATCH_STEPS});
+    }
     loop_set_layout(lanes, layout);
     text_printf(&variant->description, "%d points at a time to a thread, with its lanes along '%s'",
                 (int)layout_tile(layout), loop_name(lanes));
@@ -118,13 +157,32 @@ static void lay_single(Variant *variant) {
     text_puts(&variant->description, "one point at a time to a thread");
 }
 
+/* A row that is shorter than a tile would run wholly under masks. */
+static void plan_short_rows(Variants *variants) {
+    const Survey *s = variants->original;
+    int64_t tile = (int64_t)VECTORS_AT_ONCE * s->target->simd_lanes;
+    Variant variant;
+    if (loop_holds_loops(s->main) || loop_constant_extent(s->main) >= 0 || !survey_host_knows_range(s, s->main) ||
+        op_has_attr(s->main, ATTR_TILE) ||
+        !variant_start(variants, &variant, FLAVOUR_SCALAR, variants_extent_at_most(variants, s->main, tile - 1)))
+        return;
+    variant.threads = s->target->simd_lanes;
+    lay_rows(&variant, 1);
+    variant_finish(variants, &variant);
+}
+
 void plan_simd(Variants *variants) {
+    const Survey *s = variants->original;
+    bool rows = allows_lanes(s) && suits_rows(s), points = allows_lanes(s) && suits_points(s);
+    if (rows)
+        plan_short_rows(variants);
     Variant variant;
     if (!variant_start(variants, &variant, FLAVOUR_SCALAR, variants_always(variants)))
         return;
-    const Survey *s = &variant.survey;
-    bool rows = allows_lanes(s) && suits_rows(s), points = allows_lanes(s) && suits_points(s);
     variant.threads = rows || points ? s->target->simd_lanes : 1;
-    (rows ? lay_rows : points ? lay_points : lay_single)(&variant);
+    if (rows)
+        lay_rows(&variant, VECTORS_AT_ONCE);
+    else
+        (points ? lay_points : lay_single)(&variant);
     variant_finish(variants, &variant);
 }

@@ -36,6 +36,8 @@ bool plan_shared_work(Variants *variants);
 int spread_axes(Variant *variant, int spacing, int threads);
 /* The axis along which the most memory lies; the last one if none does. */
 Op *lane_axis(const Survey *s);
+/* The other axis that memory lies along, as in a transpose, or NULL. */
+Op *crossing_axis(const Survey *s, const Op *lanes);
 /* Whether more lies along the team loops than along that axis. */
 bool prefers_teams(const Survey *s);
 /* Whether an inner loop loads something that differs along `lanes` but not along `axis`. */
