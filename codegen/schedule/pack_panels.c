@@ -2,7 +2,7 @@
  * whole row apart, or across memory, and fight over a few cache sets. So the operand is first copied into panels, each
  * one register tile wide and contiguous, and the rows then run a panel at a time, which stays in the cache.
  *
- *   grid %i, %j {                      grid %panel, %k, %j in the panel { %packed[%panel, %k, %j % W] = %b[%k, %j] }
+ *   grid %i, %j {                      grid %k, %panel, %j in the panel { %packed[%panel, %k, %j % W] = %b[%k, %j] }
  *     reduce %k {               =>     grid %panel, %i, %j in the panel {
  *       %a[%i, %k] * %b[%k, %j]          reduce %k { %a[%i, %k] * %packed[%panel, %k, %j % W] }
  */
@@ -80,7 +80,7 @@ static void packed_indices(const Packer *p, Builder *b, const OpList *loops, con
 
 static Value *build_packing(const Packer *p, Builder host, const Op *load, const OpList *loops) {
     int outer = loops->count - 2;
-    Value *sizes[MAX_RANK], *indices[MAX_RANK], *panel = NULL;
+    Value *sizes[MAX_RANK], *indices[MAX_RANK];
     for (int i = 0; i < loops->count; i++)
         sizes[i] = i == outer ? p->panels : build_extent(&host, loops->items[i]);
     sizes[outer + 2] = const_i64(host.fn, p->width);
@@ -88,15 +88,14 @@ static Value *build_packing(const Packer *p, Builder host, const Op *load, const
     packed->name = module_intern(host.fn->module, "panels");
 
     Map values = {.arena = p->s->arena};
-    for (int i = 0; i < loops->count; i++) {
-        const Op *old = loops->items[i];
-        Value *index =
-            loop_index(enter(&host, i > outer ? OP_EACH : OP_GRID, sizes[i], i == outer ? "panel" : loop_name(old)));
-        map_put(&values, loop_index(old), index);
-        panel = i == outer ? index : panel;
-    }
+    for (int i = 0; i < loops->count; i++)
+        if (i != outer)
+            map_put(&values, loop_index(loops->items[i]),
+                    loop_index(enter(&host, OP_GRID, sizes[i], loop_name(loops->items[i]))));
+    Value *panel = loop_index(enter(&host, OP_GRID, p->panels, "panel")); // Last, so that a row is read in order.
     Op *columns = enter(&host, OP_EACH, loop_hi(p->columns), loop_name(p->columns));
     confine(p, columns, panel);
+    op_set_attr(columns, ATTR_TILE, p->width);
     map_put(&values, loop_index(p->columns), loop_index(columns));
     Value *element = op_result(clone_op(&host, load, &values), 0);
     packed_indices(p, &host, loops, &values, panel, indices);

@@ -92,12 +92,13 @@ static void fetch_later_rows(const Survey *s) {
             op_set_attr(access->op, ATTR_AHEAD, AHEAD_BYTES);
 }
 
+/* The operand that the rows share takes the registers of one more row. */
 static int rows_that_fit(const Op *columns) {
     int bytes = 0;
     FOR_NESTED_OPS(op, loop_body(columns))
         for (int i = 0; op_has(op, ACCUMULATES) && i < op->results.count; i++)
             bytes += type_bytes(op_result(op, i)->type);
-    return (int)clamp_i64(SHARED_ROWS * type_bytes(TYPE_F32) / max_i64(bytes, 1), 2, SHARED_ROWS);
+    return (int)clamp_i64((SHARED_ROWS + 1) * type_bytes(TYPE_F32) / max_i64(bytes, 1) - 1, 2, SHARED_ROWS);
 }
 
 static void lay_rows(Variant *variant, int most_vectors) {
