@@ -69,7 +69,7 @@ def kiln(source: Path, kernel: str, inputs: list[Argument], like: Tensor, sizes:
 
 def row_races() -> Iterator[Race]:
     for type_name, dtype, tolerance in (("f32", torch.float32, 1e-5), ("bf16", torch.bfloat16, 1e-2)):
-        for n in (128, 4096):
+        for n in (16, 128, 4096):
             x = torch.randn(ELEMENTS // n, n, dtype=dtype) * 3
             gain, bias, label = x[0].clone(), x[1].clone(), torch.randint(n, (len(x),))
             rows: dict[str, tuple[Callable[[], Tensor], list[Argument], Tensor]] = {
@@ -94,10 +94,20 @@ def scan_races() -> Iterator[Race]:
         yield Race(f"searchsorted/f32/{n}", "PyTorch", partial(torch.searchsorted, table, queries), ours, 0)
 
 
+def numpy_product(a: Tensor, b: Tensor) -> Tensor:
+    return torch.from_numpy(a.numpy() @ b.numpy())
+
+
 def product_races() -> Iterator[Race]:
-    a, b = torch.randn(1024, 1024), torch.randn(1024, 1024)
-    ours = kiln(ROOT / "bench" / "cpu" / "product.tile", "product", [a, b], a, [1024] * 3)
-    yield Race("matmul/f32/1024", "OpenBLAS", lambda: torch.from_numpy(a.numpy() @ b.numpy()), ours)
+    for m, n in ((1024, 1024), (8, 2048)):
+        a, b = torch.randn(m, n), torch.randn(n, n)
+        ours = kiln(ROOT / "bench" / "cpu" / "product.tile", "product", [a, b], a, [m, n, n])
+        yield Race(f"matmul/f32/{m}x{n}x{n}", "OpenBLAS", partial(numpy_product, a, b), ours)
+    q, k, v = (torch.randn(8, 512, 64, dtype=torch.bfloat16) for _ in range(3))
+    peer = partial(F.scaled_dot_product_attention, *(x[None].float() for x in (q, k, v)))
+    out = torch.empty_like(q)
+    attend = kiln(example_path("attention"), "attention", [q, k, v, 0.125, out], q[..., 0].float(), [*q.shape, 0])
+    yield Race("attention/bf16/8x512x64", "PyTorch f32", peer, lambda: (attend(), out)[1], 1e-2)
 
 
 def nearfield_races() -> Iterator[Race]:

@@ -102,6 +102,7 @@ static Layout own_loop_layout(const Variant *variant, const Op *loop) {
         layout.repeat = (int)extent / layout.vector;
         layout.steps = 1;
     } else if (op_has_attr(loop, ATTR_TILE)) {
+        room = s->target->lanes == 1 ? (int)min_i64(room, CPU_RUN) : room; // More would only be slow to compile.
         layout.repeat = (int)clamp_i64(room, 1, op_attr(loop, ATTR_TILE, 1));
     } else if (s->target->lanes == 1) {
         bool is_alone = variant->threads == 1 && room == MAX_SLOTS;
