@@ -15,7 +15,7 @@ from judge import is_rightly_refused, judge
 from shrink import shrink
 
 STEPS = "passes,cpu,sim-sm_90a,sim-sm_80,metal"
-BATCH = 40
+BATCHES = {"small": 80, "medium": 40, "large": 10}
 
 
 def describe(program, failure):
@@ -76,9 +76,10 @@ def main():
     seeds, totals = [seed for group in options.seeds for seed in group], Counter()
     if options.show:
         return print(*(generate(seed, f"k{seed}", options.scale).text for seed in seeds), sep="\n")
+    size = BATCHES[options.scale]
     with ProcessPoolExecutor(options.jobs) as pool:
         for counts, lines in pool.map(
-            partial(check, options), [seeds[i : i + BATCH] for i in range(0, len(seeds), BATCH)]
+            partial(check, options), [seeds[i : i + size] for i in range(0, len(seeds), size)]
         ):
             totals += counts
             print(*lines, sep="", end="", flush=True)

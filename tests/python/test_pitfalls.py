@@ -1,4 +1,7 @@
-"""Small inputs on which kernel compilers are known to go wrong. Outputs start as NaN."""
+"""Small inputs on which kernel compilers are known to go wrong. Outputs start as NaN.
+
+The command line cannot give strides: tests/unit/strides_test.c has those cases for the interpreter and simulator.
+"""
 
 import unittest
 
@@ -69,6 +72,14 @@ class Pitfalls(unittest.TestCase):
         for shape in ((4, 9), (4 * 8, 9 * 8)):
             self.check(program, np.ones(shape), y=np.zeros(shape, "f4"))
 
+    def test_leftover_tiles_of_a_product(self):
+        program = """kernel k(a: bf16[M, K], b: bf16[K, N], inout y: f32[M, N]) {
+          grid i in M tile 64, j in N tile 16 { y[i, j] += sum(a[i, k] * b[k, j] for k in K) / K; }
+        }"""
+        for rows, columns in ((4 * 64, 9 * 16), (9 * 64, 4 * 16)):
+            ones = np.ones((rows, columns), "f4")
+            self.check(program, ones, a=ones[:, :16], b=ones[:16], y=0 * ones)
+
     def test_count_is_no_power_of_two(self):
         self.check(of_row("y[0] = sum(x[j] for j in N);"), [1176], x=f32(*range(1, 49)))
         self.check(of_row("y[0] = sum(x[j] for j in 48);"), [1176], x=f32(*range(1, 49), NAN))
@@ -92,6 +103,21 @@ class Pitfalls(unittest.TestCase):
 
     def test_unused_slots_do_not_leak(self):
         self.check(ATTENTION, [2], score=f32(5, 5, 5, 5), v=f32(1, 3, NAN, NAN), live=np.array([2], "i4"))
+
+    def test_dead_keys_on_tensor_cores(self):
+        """A whole tile of -inf before the live keys, and NaN after them."""
+        program = """kernel k(q: bf16[M, 16], key: bf16[N, 16], v: bf16[N, 16], bias: f32[N], live: i32,
+                              out y: f32[M, 16]) {
+          grid i in M {
+            let score(j) = sum(q[i, e] * key[j, e] for e in 16) + bias[j];
+            let top = max(score(j) for j in live);
+            let total = sum(exp(score(j) - top) for j in live);
+            each d in 16 { y[i, d] = sum(bf16(exp(score(j) - top)) * v[j, d] for j in live) / total; }
+          }
+        }"""
+        v = np.repeat(f32(*[7] * 256, 1, 3, NAN, NAN), 16).reshape(-1, 16)
+        bias = f32(*[-INF] * 256, -300, -300, NAN, NAN)
+        self.check(program, np.full((8, 16), 2), q=np.ones((8, 16), "f4"), key=0 * v, v=v, bias=bias, live=258)
 
     def test_empty_operands(self):
         for m, k in ((2, 0), (0, 2)):
