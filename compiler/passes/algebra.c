@@ -1,5 +1,6 @@
 #include "compiler/passes/algebra.h"
 
+#include "compiler/ir/multiple.h"
 #include "compiler/ir/simplify.h"
 #include "support/numbers.h"
 
@@ -25,6 +26,16 @@ static Value *merge_constants(Builder *b, OpKind kind, Value *x, Value *y) {
     return associates ? build_binary(b, kind, op_operand(inner, 0), build_binary(b, kind, first, y)) : NULL;
 }
 
+/* (8x + 5) >> 2 => (8x >> 2) + 1, as the sum has no carry. A thread's neighbouring indices then share their quotient.
+ */
+static Value *shift_parts(Builder *b, Value *x, Value *count) {
+    Op *sum = def_with_constant(x, OP_ADD);
+    if (!sum || count->bits > 16 || op_operand(sum, 1)->bits >= (Bits)known_multiple(op_operand(sum, 0)))
+        return NULL;
+    Value *high = build_binary(b, OP_SHR, op_operand(sum, 0), count);
+    return build_binary_int(b, OP_ADD, high, (int64_t)(op_operand(sum, 1)->bits >> count->bits));
+}
+
 static Value *simplify_by_constant(Builder *b, OpKind kind, Value *x, Value *y) {
     int64_t number = (int64_t)y->bits;
     if (kind == OP_SUB && type_is_signed(x->type))
@@ -34,7 +45,8 @@ static Value *simplify_by_constant(Builder *b, OpKind kind, Value *x, Value *y) 
         return build_binary_int(b, OP_SHR, x, log2_i64(number));
     if (kind == OP_MOD && is_power_of_two(number))
         return build_binary_int(b, OP_AND, x, number - 1);
-    return merge_constants(b, kind, x, y);
+    Value *parts = kind == OP_SHR && type_bytes(x->type) >= 4 ? shift_parts(b, x, y) : NULL;
+    return parts ? parts : merge_constants(b, kind, x, y);
 }
 
 /* (x + y) - x => y, and (x - y) + y => x. */
