@@ -2,6 +2,8 @@
  * at the end. A running sum is therefore relative to the thread's own maximum until that merge. */
 #include "codegen/lower/lower.h"
 
+#include "compiler/ir/affine.h"
+
 /* Terms are added in runs of at most this many, which keeps both the chains and the rounding error short. */
 enum { RUN_TERMS = 8 };
 
@@ -84,10 +86,41 @@ static Tile chain_slots(Lowering *l, const Op *op, Tile keep, Tile total) {
     return total;
 }
 
+/* A thread's vectors lie in the order of their indices, so a search needs only their best value and the first slot that
+ * has it. That is a quarter of the work of merging each. Returns how many slots it took. */
+static int search_vectors(Lowering *l, const Op *op, Tile keep, Tile *state) {
+    int depth = l->reduction->depth;
+    Layout layout = l->axes[depth].layout;
+    int slots = layout.vector * layout.repeat;
+    Affine index = affine_of(op_operand(op, 2));
+    if (slots < 3 || affine_factor(&index, loop_index(op_parent(op))) != 1)
+        return 0;
+    OpKind extreme = monoid_op((Monoid)op_attr(op, ATTR_SEARCH, 0));
+    Tile values = operand_tile(l, op, 1), worst = identity_of(l, op_result(op, 0)), best = worst;
+    for (int k = 0; k < slots; k++) {
+        Tile kept = tile_select(l, tile_slice(l, keep, depth, k), tile_slice(l, values, depth, k), worst);
+        best = k ? tile_binary(l, extreme, best, kept) : kept;
+    }
+    Tile none = tile_scalar(l, const_i32(l->b.fn, -1)), place = none;
+    for (int k = slots - 1; k >= 0; k--) {
+        Tile value = tile_slice(l, values, depth, k), equals = tile_binary(l, OP_EQ, value, best);
+        Tile is_best = tile_binary(l, OP_OR, equals, tile_binary(l, OP_NE, value, value));
+        is_best = tile_binary(l, OP_AND, is_best, tile_slice(l, keep, depth, k));
+        place = tile_select(l, is_best, tile_scalar(l, const_i32(l->b.fn, layout_place(layout, k))), place);
+    }
+    Tile first = tile_slice(l, operand_tile(l, op, 2), depth, 0);
+    Tile found = tile_binary(l, OP_ADD, first, tile_apply(l, OP_CAST, TYPE_I64, (Tile[3]){place}));
+    found = tile_select(l, tile_binary(l, OP_EQ, place, none), identity_of(l, op_result(op, 1)), found);
+    combine_into(l, l->reduction, op, state, (Tile[]){best, found});
+    return slots;
+}
+
 static void combine_slots(Lowering *l, const Op *op, Tile keep, Tile *state) {
     const Reduction *reduction = l->reduction;
     Tile *terms = ARENA_ARRAY(l->arena, Tile, op->results.count);
-    for (int k = 0; k < layout_slots(l->axes[reduction->depth].layout); k++) {
+    bool is_search = op_has_attr(op, ATTR_SEARCH) && op->results.count == 2;
+    for (int k = is_search ? search_vectors(l, op, keep, state) : 0; k < layout_slots(l->axes[reduction->depth].layout);
+         k++) {
         Tile kept = tile_slice(l, keep, reduction->depth, k);
         for (int i = 0; i < op->results.count; i++) {
             Tile term = tile_slice(l, operand_tile(l, op, 1 + i), reduction->depth, k);

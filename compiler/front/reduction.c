@@ -122,6 +122,8 @@ static ValueList combine(Lowering *l, const Reduction *r, Value *keep, Item term
     item_flatten(l, term, &operands);
     item_flatten(l, r->identity, &operands);
     Op *op = build_op(&l->b, OP_COMBINE, operands.items, operands.count);
+    if (r->builtin->form == BUILTIN_SEARCH)
+        op_set_attr(op, ATTR_SEARCH, monoid_of(r->builtin->op));
     Region *region = op_add_region(op);
     Item first = new_arguments(l, region, term, terms), second = new_arguments(l, region, term, terms);
     Builder outer = lowering_enter_region(l, r->node, region);
