@@ -1,6 +1,8 @@
 /* Loads, stores and atomics: flat offsets, predicates from masks, and vectors where the scheduler allowed them. */
 #include "codegen/lower/lower.h"
 
+#include "codegen/schedule/contiguity.h"
+#include "compiler/ir/affine.h"
 #include "support/numbers.h"
 
 Tile live_slots(Lowering *l, LoopSet axes) {
@@ -70,7 +72,7 @@ static TileAccess access_of(Lowering *l, const Op *op) {
     access.size = tile_size(l, axes);
     int along = (int)op_attr(op, ATTR_ALONG, 0);
     if (op_has_attr(op, ATTR_VECTOR) && axes >> along & 1) {
-        access.width = (int)op_attr(op, ATTR_VECTOR, 1);
+        access.width = (int)min_i64(op_attr(op, ATTR_VECTOR, 1), l->axes[along].layout.vector);
         access.stride = tile_stride(l, axes, along);
         access.along = l->axes[along].layout;
     }
@@ -214,13 +216,76 @@ static void move_adjacent(Lowering *l, const Op *first) {
     }
 }
 
+/* How far a slot's element lies into the aligned `width` that cover it. */
+static int place_in_cover(Lowering *l, const TileAccess *access, int slot, int width) {
+    const Op *op = access->op;
+    LoopSet axes = access->predicate.axes;
+    int along = (int)op_attr(op, ATTR_ALONG, 0);
+    Bits offset = 0;
+    for (int axis = 0; width > 1 && axis < access_num_indices(op); axis++) {
+        Affine index = affine_of(access_index(op, axis));
+        Bits known = (Bits)index.constant;
+        for (int i = 0; i < index.num_terms; i++) {
+            Value *term = index.terms[i].value, *value = tile_expand(l, tile_of(l, term), axes).slots[slot];
+            Bits place = value_is_const(value) ? value->bits : 0;
+            if (value_loop(term) && value_is_inside(term, l->deps.root) &&
+                loop_depth(&l->deps, value_loop(term)) == along)
+                place = (Bits)layout_place(l->axes[along].layout,
+                                           slot / tile_stride(l, axes, along) % layout_slots(l->axes[along].layout));
+            known += (Bits)index.terms[i].factor * place;
+        }
+        offset += known * (Bits)constant_stride(access_array(op), axis);
+    }
+    return (int)(offset % (Bits)width);
+}
+
+/* Whether a load's value matters only where its predicate holds: it feeds just the terms that this keeps. */
+static bool only_feeds_kept_terms(const Op *load) {
+    FOR_OPS(op, load->parent) {
+        Value *guard = op->kind == OP_LOAD         ? access_predicate(op)
+                       : op->kind == OP_ACCUMULATE ? op_operand(op, 0)
+                                                   : NULL;
+        if (guard != access_predicate(load) && !op_has(op, ELEMENTWISE) && op->kind != OP_YIELD)
+            return false;
+    }
+    return op_parent(load)->kind == OP_REDUCE;
+}
+
+/* See codegen/schedule/windows.c. Offsets take one spelling, so that `share` finds the equal reads. */
+static Tile read_covers(Lowering *l, const TileAccess *access) {
+    Builder *b = &l->b;
+    const Value *array = access_array(access->op);
+    int width = (int)op_attr(access->op, ATTR_COVER, 1);
+    Value *elements = const_i64(b->fn, 1);
+    for (int axis = 0; axis < array_rank(array); axis++)
+        elements = build_binary(b, OP_MUL, elements, array_size(array, axis));
+    elements = build_cast(b, TYPE_U64, elements);
+    Tile values = tile_new(l, access->predicate.axes);
+    for (int s = 0; s < access->size; s++) {
+        int place = place_in_cover(l, access, s, width);
+        Affine start = affine_of(offset_of(l, access, s));
+        start.constant = (int64_t)((Bits)start.constant - (Bits)place);
+        Value *offset = build_affine(b, &start);
+        Value *is_inside = build_binary(b, OP_LT, build_cast(b, TYPE_U64, offset), elements);
+        Op *read = build_op(b, OP_READ, (Value *[]){access->array, is_inside, offset}, 3);
+        for (int k = 0; k < width; k++)
+            op_add_result(read, array->type);
+        values.slots[s] = op_result(read, place);
+    }
+    if (only_feeds_kept_terms(access->op))
+        return values;
+    return tile_select(l, operand_tile(l, access->op, 1), values, tile_scalar(l, const_bits(b->fn, array->type, 0)));
+}
+
 void lower_load(Lowering *l, const Op *op) {
     if (op_has_attr(op, ATTR_ADJACENT)) {
         move_adjacent(l, op);
         return;
     }
     TileAccess access = access_of(l, op);
-    tile_bind(l, op_result(op, 0), move_tile(l, &access, tile_new(l, access.predicate.axes)));
+    tile_bind(l, op_result(op, 0),
+              op_has_attr(op, ATTR_COVER) ? read_covers(l, &access)
+                                          : move_tile(l, &access, tile_new(l, access.predicate.axes)));
 }
 
 void lower_store(Lowering *l, const Op *op) {

@@ -151,10 +151,10 @@ static void lower_full_then_rest(Lowering *l, const Range *range, TileList *stat
         leave_scan(l, range, state);
     }
     Value *base = tile_base(l, range, count);
-    if (op_has_attr(range->loop, ATTR_IN_ORDER) && range->layout.spread == 1) {
+    if (op_has_attr(range->loop, ATTR_IN_ORDER) && range->layout.spread == 1 && range->start == range->lo) {
         // Such a loop is bound by its arithmetic, which masks would not save.
-        lower_strided(
-            l, &(Range){range->loop, SERIAL_LAYOUT, .base = base, .limit = range->limit, .place = range->place}, state);
+        lower_strided(l, &(Range){range->loop, SERIAL_LAYOUT, .base = base, .limit = range->hi, .place = range->place},
+                      state);
         return;
     }
     Value *has_edges = build_binary(b, OP_LT, range->lo, range->start);

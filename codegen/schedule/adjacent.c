@@ -33,7 +33,7 @@ static bool find_distance(const Op *first, const Op *other, int64_t *distance) {
 
 static bool is_free(const Op *op) {
     return (op->kind == OP_LOAD || op->kind == OP_STORE) && !op_has_attr(op, ATTR_VECTOR) &&
-           !op_has_attr(op, ATTR_ADJACENT);
+           !op_has_attr(op, ATTR_ADJACENT) && !op_has_attr(op, ATTR_COVER);
 }
 
 typedef struct {

@@ -45,6 +45,7 @@ static void schedule_grid(Op *grid, const Target *target) {
         plan_blocks(&variants, block_threads);
     } else {
         plan_chained(&variants);
+        plan_outer(&variants);
         plan_pairs(&variants);
         if (!plan_shared_work(&variants))
             plan_by_memory(&variants);

@@ -1,7 +1,6 @@
 #include "codegen/schedule/contiguity.h"
 
 #include "codegen/schedule/layout.h"
-#include "compiler/ir/affine.h"
 #include "compiler/ir/memory.h"
 #include "compiler/ir/multiple.h"
 #include "support/numbers.h"
@@ -27,8 +26,12 @@ static Stride stride_of(const Value *array, int axis) {
     return stride;
 }
 
-/* How far the offset moves from one index to the next; 0 unless that is a constant. */
-static int64_t step_along(const Dependence *deps, const Op *access, const Op *loop) {
+int64_t constant_stride(const Value *array, int axis) {
+    Stride stride = stride_of(array, axis);
+    return stride.unknown ? 0 : stride.constant;
+}
+
+int64_t step_along(const Dependence *deps, const Op *access, const Op *loop) {
     Bits step = 0;
     for (int axis = 0; axis < access_num_indices(access); axis++) {
         Affine index = affine_of(access_index(access, axis));
@@ -45,18 +48,19 @@ static int64_t step_along(const Dependence *deps, const Op *access, const Op *lo
 }
 
 bool runs_backward(const Dependence *deps, const Op *access, const Op *loop) {
-    return loop->kind == OP_SCAN && step_along(deps, access, loop) == -1;
+    return step_along(deps, access, loop) == -1;
 }
 
-static bool is_contiguous(const Dependence *deps, const Op *access, const Op *loop) {
-    return step_along(deps, access, loop) == 1 || runs_backward(deps, access, loop);
+static Op *loop_with_step(const Dependence *deps, const Op *access, int64_t step) {
+    for (const Op *inner = access; inner != deps->root; inner = op_parent(inner))
+        if (loop_takes_layout(op_parent(inner)) && step_along(deps, access, op_parent(inner)) == step)
+            return op_parent(inner);
+    return NULL;
 }
 
 Op *contiguous_loop(const Dependence *deps, const Op *access) {
-    for (const Op *inner = access; inner != deps->root; inner = op_parent(inner))
-        if (loop_takes_layout(op_parent(inner)) && is_contiguous(deps, access, op_parent(inner)))
-            return op_parent(inner);
-    return NULL;
+    Op *forward = loop_with_step(deps, access, 1);
+    return forward ? forward : loop_with_step(deps, access, -1);
 }
 
 bool ensure_multiple(const Dependence *deps, Value *value, int64_t multiple, DemandList *demands) {
@@ -68,10 +72,11 @@ bool ensure_multiple(const Dependence *deps, Value *value, int64_t multiple, Dem
     return true;
 }
 
-/* `value` is NULL for the index's constant part. */
-static bool ensure_term(const Dependence *deps, Value *value, int64_t factor, Stride stride, int width,
-                        DemandList *demands) {
-    int64_t known = power_of_two_factor(factor) * power_of_two_factor(stride.constant);
+bool ensure_aligned_term(const Dependence *deps, const Value *array, int axis, AffineTerm term, int width,
+                         DemandList *demands) {
+    Stride stride = stride_of(array, axis);
+    Value *value = term.value;
+    int64_t known = power_of_two_factor(term.factor) * power_of_two_factor(stride.constant);
     if (stride.unknown)
         return ensure_multiple(deps, stride.unknown, width / (known * (value ? known_multiple(value) : 1)), demands);
     return value ? ensure_multiple(deps, value, width / known, demands) : known >= width;
@@ -82,14 +87,14 @@ bool ensure_aligned_offset(const Dependence *deps, const Op *access, const Op *l
     bool aligned = true;
     for (int axis = 0; axis < access_num_indices(access); axis++) {
         Affine index = affine_of(access_index(access, axis));
-        Stride stride = stride_of(access_array(access), axis);
         // A vector that runs backward ends at the element of index 0.
         if (loop && axis + 1 == access_num_indices(access) && runs_backward(deps, access, loop))
             index.constant = (int64_t)((Bits)index.constant + 1);
-        aligned &= ensure_term(deps, NULL, index.constant, stride, width, demands);
+        aligned &=
+            ensure_aligned_term(deps, access_array(access), axis, (AffineTerm){NULL, index.constant}, width, demands);
         for (int i = 0; i < index.num_terms; i++)
             if (!loop || index.terms[i].value != loop_index(loop))
-                aligned &= ensure_term(deps, index.terms[i].value, index.terms[i].factor, stride, width, demands);
+                aligned &= ensure_aligned_term(deps, access_array(access), axis, index.terms[i], width, demands);
     }
     if (!aligned && demands)
         demands->count = before;

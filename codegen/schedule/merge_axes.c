@@ -44,13 +44,14 @@ static int merged_axis(const Op *op, const Op *outer, const Op *inner) {
 static bool can_merge(const Op *outer, const Op *inner) {
     const Op *loops[] = {outer, inner};
     for (int i = 0; i < COUNT_OF(loops); i++) {
-        if (!value_is_int(loop_lo(loops[i]), 0) || op_has_attr(loops[i], ATTR_TILE) || !loop_index(loops[i])->uses)
+        if (op_has_attr(loops[i], ATTR_TILE) || !loop_index(loops[i])->uses)
             return false;
         FOR_USES(use, loop_index(loops[i]))
             if (merged_axis(use->user, outer, inner) < 0)
                 return false;
     }
-    return true;
+    // A grid that starts elsewhere would lose its alignment, where a chunk of a reduction has little to lose.
+    return value_is_int(loop_lo(inner), 0) && (value_is_int(loop_lo(outer), 0) || outer->kind == OP_REDUCE);
 }
 
 /* The product is built as far out as its factors allow, so that the host knows it if it knows them. */
@@ -73,7 +74,14 @@ static Value *merged_extent(const Op *outer, const Op *inner) {
 
 static void merge(Op *outer, Op *inner, Arena *arena) {
     Function *fn = op_function(outer);
-    op_set_operand(inner, 1, merged_extent(outer, inner));
+    if (value_is_int(loop_lo(outer), 0)) {
+        op_set_operand(inner, 1, merged_extent(outer, inner));
+    } else {
+        Builder b = builder_before(outer);
+        Value *end = build_binary(&b, OP_MAX, loop_hi(outer), loop_lo(outer));
+        op_set_operand(inner, 0, build_binary(&b, OP_MUL, loop_lo(outer), loop_hi(inner)));
+        op_set_operand(inner, 1, build_binary(&b, OP_MUL, end, loop_hi(inner)));
+    }
     Value *index = loop_index(inner);
     if (index->name && loop_index(outer)->name)
         index->name = module_intern(fn->module, arena_printf(arena, "%s_%s", loop_index(outer)->name, index->name));

@@ -26,13 +26,6 @@ static bool is_source_loop(const Op *op) {
     return op->kind == OP_REDUCE && !loop_is_small(op) && !loop_holds_loops(op);
 }
 
-static bool index_depends_on(const Survey *s, const Op *access, const Op *loop) {
-    for (int axis = 0; axis < access_num_indices(access); axis++)
-        if (depends_on(&s->deps, access_index(access, axis), loop))
-            return true;
-    return false;
-}
-
 /* Whether it loads sources, and nothing that belongs to one pair alone. A window that slides along the targets, as a
  * convolution's does, is shared by neighbouring pairs. */
 static bool shares_sources(const Survey *s, const Op *loop, const Op *targets) {

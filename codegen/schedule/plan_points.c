@@ -3,6 +3,7 @@
 #include "codegen/schedule/plans.h"
 
 #include "codegen/schedule/vectorize.h"
+#include "codegen/schedule/windows.h"
 #include "compiler/ir/memory.h"
 #include "support/numbers.h"
 
@@ -11,6 +12,7 @@ enum {
     LIGHT_OPS = 96,        // Up to here a point is too little work for a thread.
     HEAVY_OPS = 400,       // From here on it is too much code to repeat.
     SCALAR_REPEAT = 4,     // Light points a thread, where they cannot form a vector.
+    WINDOW_ROWS = 8,       // That a thread takes, where a window slides down them.
     REUSE_REPEAT = 4,      // Points that share a load from an inner loop, in one thread's registers.
     SHARED_SCAN_COST = 6,  // Warps that share a scan meet for every tile, so it takes this many times fewer points.
     COLUMN_MIN_TERMS = 64, // Shorter loops are not worth a merge through shared memory.
@@ -84,30 +86,42 @@ static void honour_tiles(const Survey *s) {
 
 static bool inner_loops_follow(const Survey *s, const Op *axis) {
     VEC_FOR(access, &s->accesses)
-        if (access->in_loop && access->along == axis)
+        if (access->in_loop && access->near == axis)
             return true;
     return false;
 }
 
+/* Whether neighbouring indices of a loop share an element, as in x[j / 8]. */
+static bool lingers(const Op *access, const Op *loop) {
+    const Op *quotient = access_index(access, access_num_indices(access) - 1)->op;
+    return quotient && (quotient->kind == OP_SHR || quotient->kind == OP_DIV) &&
+           op_operand(quotient, 0) == loop_index(loop);
+}
+
 /* Whether as much moves in steps of a few elements along an axis. A vector would only set the lanes further apart. */
 static bool has_strided_traffic(const Survey *s, const Op *axis) {
-    double strided = 0;
+    double strided = 0, dense = 0;
     VEC_FOR(access, &s->accesses) {
-        bool follows = false;
-        for (int i = 0; i < access_num_indices(access->op); i++)
-            follows |= depends_on(&s->deps, access_index(access->op, i), axis);
-        if (follows && op_is_within(access->op, axis) && (!access->along || loop_is_small(access->along)))
+        const Op *op = access->op;
+        if (access->along == axis)
+            dense += access->weight;
+        else if (index_depends_on(s, op, axis) && (!access->along || loop_is_small(access->along)) &&
+                 !lingers(op, axis) && !can_cover(s, op, axis, survey_vector(s, axis)))
             strided += access->weight;
     }
-    return strided >= survey_weight_along(s, axis);
+    return strided >= dense;
 }
+
+/* The most points in one thread that leave room to write out their small loops. */
+static int points_that_unroll(const Survey *s) { return 1 << log2_i64(max_i64(MAX_SLOTS / window_size(s), 1)); }
 
 /* Several points in one thread only pay if they make its accesses wider: elsewhere they cost it parallelism. */
 static int axis_vector(const Survey *s, const Op *axis) {
     if (s->num_ops > HEAVY_OPS || (s->has_loops && !inner_loops_follow(s, axis)) || has_strided_traffic(s, axis))
         return 1;
     int64_t extent = op_attr(axis, ATTR_TILE, loop_constant_extent(axis));
-    return (int)min_i64(survey_vector(s, axis), extent < 0 ? INT32_MAX : next_power_of_two(extent));
+    return (int)min_i64(min_i64(survey_vector(s, axis), points_that_unroll(s)),
+                        extent < 0 ? INT32_MAX : next_power_of_two(extent));
 }
 
 bool axis_shares_loads(const Survey *s, const Op *axis, const Op *lanes) {
@@ -127,13 +141,17 @@ Op *crossing_axis(const Survey *s, const Op *lanes) {
     return NULL;
 }
 
+static bool has_narrow_elements(const Survey *s, const Op *axis) {
+    return survey_vector(s, axis) > s->target->vector_bytes / 4;
+}
+
 static Layout lane_layout(const Survey *s, const Op *lanes, Flavour flavour) {
     Layout layout = SERIAL_LAYOUT;
     layout.vector = flavour == FLAVOUR_SCALAR ? 1 : axis_vector(s, lanes);
     bool is_light = !s->has_loops && s->num_ops <= LIGHT_OPS && !loop_is_irregular(s, lanes);
     int64_t extent = op_attr(lanes, ATTR_TILE, loop_constant_extent(lanes));
     if (is_light && (extent < 0 || extent >= (int64_t)2 * LINE_VECTORS * SCALAR_REPEAT))
-        layout.repeat = (int)max_i64(SCALAR_REPEAT / layout.vector, 1);
+        layout.repeat = (int)max_i64((has_narrow_elements(s, lanes) ? 2 : 1) * SCALAR_REPEAT / layout.vector, 1);
     return layout;
 }
 
@@ -141,6 +159,7 @@ static Layout lane_layout(const Survey *s, const Op *lanes, Flavour flavour) {
 static int lay_crossing(const Survey *s, Op *crossing, Flavour flavour, int spacing) {
     Layout layout = SERIAL_LAYOUT;
     layout.vector = flavour == FLAVOUR_SCALAR ? 1 : (int)min_i64(axis_vector(s, crossing), LINE_VECTORS);
+    layout.repeat = layout.vector == 1 && s->num_ops <= LIGHT_OPS && !s->has_loops ? 2 : 1;
     layout.spread = (int)min_i64(useful_threads(crossing, layout), BLOCK_THREADS / spacing);
     layout.spacing = spacing;
     loop_set_layout(crossing, layout);
@@ -153,10 +172,51 @@ static void lay_shared_loads(const Survey *s, const Op *lanes) {
         if (axis == lanes || loop_is_irregular(s, axis) || !axis_shares_loads(s, axis, lanes))
             continue;
         Layout layout = loop_layout(axis);
-        layout.repeat = layout.vector > 1 ? 1 : (int)min_i64(REUSE_REPEAT, useful_threads(axis, layout));
+        int most = layout_slots(loop_layout(lanes)) > REUSE_REPEAT ? REUSE_REPEAT / 2 : REUSE_REPEAT;
+        layout.repeat = layout.vector > 1 ? 1 : (int)min_i64(most, useful_threads(axis, layout));
         loop_set_layout(axis, layout);
         return;
     }
+}
+
+static bool writes_along(const Survey *s, const Op *axis) {
+    VEC_FOR(access, &s->accesses)
+        if (access->along == axis && op_has(access->op, WRITES))
+            return true;
+    return false;
+}
+
+/* One thread takes a whole tile of an axis, so that its indices are neighbours. */
+static void hold_whole(Op *axis, int indices) {
+    Layout layout = SERIAL_LAYOUT;
+    layout.repeat = indices;
+    loop_set_layout(axis, layout);
+    op_set_attr(axis, ATTR_TILE, indices);
+}
+
+static int lay_transpose(const Survey *s, Op *lanes, Op *crossing, Flavour flavour) {
+    Layout layout = lane_layout(s, lanes, flavour);
+    layout.spread = (int)min_i64(useful_threads(lanes, layout), layout.vector > 1 ? LINE_VECTORS : 2 * LINE_VECTORS);
+    loop_set_layout(lanes, layout);
+    return lay_crossing(s, crossing, flavour, layout.spread);
+}
+
+/* Without vectors, a window's loads are shared by a thread's neighbouring rows instead. */
+static int lay_lanes(const Survey *s, Op *lanes, Flavour flavour, int most_lanes) {
+    if (most_lanes == 1) {
+        hold_whole(lanes, SCALAR_REPEAT);
+        return 1;
+    }
+    Layout layout = lane_layout(s, lanes, flavour);
+    Op *rows = layout.vector == 1 ? sliding_axis(s, lanes) : NULL;
+    if (rows) {
+        layout.repeat = 1;
+        most_lanes *= s->axes.count == 2 ? 4 : 1; // No other axis can fill the block.
+        hold_whole(rows, (int)min_i64(points_that_unroll(s), WINDOW_ROWS));
+    }
+    layout.spread = (int)min_i64(useful_threads(lanes, layout), most_lanes);
+    loop_set_layout(lanes, layout);
+    return layout.spread;
 }
 
 static void add_points(Variants *variants, Flavour flavour, int most_lanes, Value *condition) {
@@ -165,10 +225,13 @@ static void add_points(Variants *variants, Flavour flavour, int most_lanes, Valu
         return;
     const Survey *s = &variant.survey;
     Op *lanes = lane_axis(s), *crossing = crossing_axis(s, lanes);
-    Layout layout = lane_layout(s, lanes, flavour);
-    layout.spread = (int)min_i64(useful_threads(lanes, layout), crossing ? LINE_VECTORS : most_lanes);
-    loop_set_layout(lanes, layout);
-    int spacing = crossing ? lay_crossing(s, crossing, flavour, layout.spread) : layout.spread;
+    // Without vectors, only one side of a transpose can fill its sectors. The cache mends that for loads alone.
+    if (crossing && flavour == FLAVOUR_SCALAR && writes_along(s, crossing)) {
+        Op *loaded = lanes;
+        lanes = crossing;
+        crossing = loaded;
+    }
+    int spacing = crossing ? lay_transpose(s, lanes, crossing, flavour) : lay_lanes(s, lanes, flavour, most_lanes);
     lay_shared_loads(s, lanes);
     variant.threads = spread_axes(&variant, spacing, BLOCK_THREADS);
     honour_tiles(s);
@@ -176,8 +239,8 @@ static void add_points(Variants *variants, Flavour flavour, int most_lanes, Valu
     int points = 1;
     VEC_FOR(axis, &s->axes)
         points *= layout_slots(loop_layout(*axis));
-    text_printf(&variant.description, "%d point%s to a thread, %d threads along '%s'", points, points > 1 ? "s" : "",
-                loop_layout(lanes).spread, loop_name(lanes));
+    text_printf(&variant.description, "%d point%s to a thread, %d thread%s along '%s'", points, points > 1 ? "s" : "",
+                loop_layout(lanes).spread, loop_layout(lanes).spread > 1 ? "s" : "", loop_name(lanes));
     variant_finish(variants, &variant);
 }
 
@@ -190,15 +253,21 @@ void plan_points(Variants *variants) {
         bool needs_shift = flavour == FLAVOUR_RAGGED && !can_align_unshifted(s, lanes, vector);
         if (needs_shift || !flavour_is_useful(s, lanes, vector, flavour))
             continue;
+        // A scan's steps wait for each other, so while threads are few, each is better off with one point.
+        Value *enough = variants_always(variants);
+        if (flavour != FLAVOUR_SCALAR && vector > 1 && op_holds_kind(s->grid, OP_SCAN)) {
+            Value *few = variants_points_at_most(variants, (int64_t)s->target->processors * 2 * BLOCK_THREADS * vector);
+            enough = build_unary(&variants->head, OP_NOT, few);
+        }
         // Short rows leave threads to the axis before. A row of up to four tiles wastes little of its last one.
         int slots = layout_slots(lane_layout(s, lanes, flavour));
         if (has_choice && loop_constant_extent(lanes) < 0) {
-            add_points(variants, flavour, LINE_VECTORS,
-                       variants_extent_at_most(variants, lanes, (int64_t)3 * LINE_VECTORS * slots));
-            add_points(variants, flavour, s->target->lanes, variants_always(variants));
-        } else {
-            add_points(variants, flavour, has_choice ? s->target->lanes : BLOCK_THREADS, variants_always(variants));
+            if (flavour == FLAVOUR_SCALAR && slots > 1)
+                add_points(variants, flavour, 1, variants_extent_at_most(variants, lanes, SCALAR_REPEAT));
+            Value *is_short = variants_extent_at_most(variants, lanes, (int64_t)3 * LINE_VECTORS * slots);
+            add_points(variants, flavour, LINE_VECTORS, variants_both(variants, enough, is_short));
         }
+        add_points(variants, flavour, has_choice ? s->target->lanes : BLOCK_THREADS, enough);
     }
 }
 
@@ -244,7 +313,7 @@ void plan_columns(Variants *variants) {
         plan_long_rows(variants, condition);
         return;
     }
-    if (vector > 1 && flavour_is_useful(s, lanes, vector, FLAVOUR_WHOLE))
+    if (vector > 1 ? flavour_is_useful(s, lanes, vector, FLAVOUR_WHOLE) : window_size(s) > 1)
         add_columns(variants, FLAVOUR_WHOLE, condition);
     add_columns(variants, FLAVOUR_SCALAR, condition);
 }

@@ -88,7 +88,9 @@ static void describe(Variant *variant, RowShape shape, int kept_arrays) {
     Text *text = &variant->description;
     int spread = shape.row.spread, lanes = s->target->lanes;
     text_printf(text, "each row over '%s' to ", loop_name(s->main));
-    if (spread < lanes)
+    if (spread == 1)
+        text_puts(text, "a thread");
+    else if (spread < lanes)
         text_printf(text, "%d lanes of a warp", spread);
     else if (spread == lanes)
         text_puts(text, "a warp");
@@ -172,6 +174,15 @@ static bool fits_registers(const Rows *rows, RowShape shape) {
     return layout_slots(shape.row) * max_i64(rows->kept_arrays, 1) <= budget;
 }
 
+/* Whether a row could be held without vectors, by a team smaller than usual. */
+static bool can_be_short(const Survey *s) {
+    bool can = survey_host_knows_range(s, s->main) && loop_constant_extent(s->main) < 0 && !s->team_scratch_bytes &&
+               !survey_has_irregular_axis(s) && s->num_ops <= LIGHT_OPS && !op_has_attr(s->main, ATTR_TILE);
+    VEC_FOR(team, &s->teams)
+        can &= is_plain(s, *team) && loops_share_range(*team, s->main) && loop_is_parallel(*team);
+    return can;
+}
+
 /* Buckets of row length, each twice the one before. Only a row's whole vectors count: its ends have their own slots. */
 static void add_rows_at_once(const Rows *rows) {
     const Op *main = rows->s->main;
@@ -179,6 +190,8 @@ static void add_rows_at_once(const Rows *rows) {
     int64_t longest = (int64_t)rows->s->target->lanes * rows->repeat * (rows->flavour == FLAVOUR_WHOLE ? 2 : 1);
     longest = rows->kept_arrays ? INT32_MAX : longest;
     int64_t vectors = extent >= 0 ? max_i64(extent / rows->vector, 1) : rows->least_spread;
+    if (rows->flavour == FLAVOUR_RAGGED && can_be_short(rows->s))
+        vectors *= 2;
     for (; vectors <= longest; vectors *= 2) {
         RowShape shape = at_once(rows, vectors);
         if (!fits_registers(rows, shape))
@@ -259,6 +272,14 @@ static bool suits_cluster(const Survey *s) {
     return s->axes.count == 1 && !s->team_scratch_bytes && !survey_has_irregular_axis(s);
 }
 
+/* A long last axis takes all of a block's teams, so the axes before it are the same for them all. */
+static bool block_has_irregular_axis(const Survey *s) {
+    const Op *last = s->axes.items[s->axes.count - 1];
+    int64_t extent = loop_constant_extent(last);
+    bool fills_block = (extent < 0 || extent >= STREAM_THREADS) && !op_has_attr(last, ATTR_TILE);
+    return fills_block ? loop_is_irregular(s, last) : survey_has_irregular_axis(s);
+}
+
 static Rows rows_of(Variants *variants, Flavour flavour, Value *condition) {
     const Survey *s = variants->original;
     Rows rows = {variants, s, flavour, condition, .kept_arrays = count_kept_arrays(s)};
@@ -268,7 +289,7 @@ static Rows rows_of(Variants *variants, Flavour flavour, Value *condition) {
     in_flight = min_i64(in_flight, (int64_t)1 << log2_i64(max_i64(room, 1)));
     rows.repeat = !is_plain(s, s->main) ? 1 : s->num_ops > LIGHT_OPS ? (int)max_i64(in_flight / 4, 1) : (int)in_flight;
     // Points that take different courses cannot share a warp's shuffles.
-    rows.least_spread = survey_has_irregular_axis(s)                  ? s->target->lanes
+    rows.least_spread = block_has_irregular_axis(s)                   ? s->target->lanes
                         : flavour == FLAVOUR_WHOLE && rows.vector > 1 ? 2
                                                                       : 4;
     rows.most_spread = s->target->max_threads * (suits_cluster(s) ? s->target->max_cluster : 1);
@@ -294,7 +315,7 @@ static void add_short_loaded_rows(Variants *variants) {
             !value_is_const(loop_lo(s->main)) && survey_is_host(s, array_size(access_array(access->op), 0)))
             walk = access->op;
     // The mean of a split's partial results hides the very row that it was made for.
-    if (walk && op_has_attr(s->main, ATTR_CHUNK) && access_array(walk)->op->kind == OP_SCRATCH)
+    if (walk && op_has_attr(s->main, ATTR_BRIEF))
         return;
     if (!walk || survey_host_knows_range(s, s->main) || !is_plain(s, s->main) || !only_team_loops_steer(s) ||
         op_has_attr(s->main, ATTR_TILE) || s->axes.count > 1)
@@ -309,11 +330,30 @@ static void add_short_loaded_rows(Variants *variants) {
     }
 }
 
+/* An element at a time. On a row this short, shifting to its alignment would cost more than vectors save. */
+static void add_short_rows(Variants *variants, int spread, int repeat) {
+    Rows rows = rows_of(variants, FLAVOUR_SCALAR, variants_always(variants));
+    Layout row = {.vector = 1, .spread = spread, .spacing = 1, .repeat = repeat, .steps = 1};
+    if (can_be_short(rows.s))
+        add_rows(&rows, (RowShape){row, spread == 1 ? 2 : 1, STREAM_THREADS},
+                 variants_extent_at_most(variants, rows.s->main, layout_tile(row)));
+}
+
 void plan_rows(Variants *variants) {
     const Survey *s = variants->original;
     add_short_loaded_rows(variants);
+    if (s->teams.count == 1 && op_has_attr(s->main, ATTR_BRIEF)) {
+        Rows rows = rows_of(variants, FLAVOUR_SCALAR, variants_always(variants));
+        add_rows_streamed(&rows);
+        return;
+    }
     for (Flavour flavour = FLAVOUR_WHOLE; flavour <= FLAVOUR_SCALAR; flavour++) {
         Rows rows = rows_of(variants, flavour, variants_always(variants));
+        if (flavour == FLAVOUR_RAGGED) {
+            add_short_rows(variants, 1, 4);
+            add_short_rows(variants, 2, 6);
+            add_short_rows(variants, 2, 12);
+        }
         if (!flavour_is_useful(s, s->main, survey_vector(s, s->main), flavour))
             continue;
         if (op_has_attr(s->main, ATTR_TILE)) {
@@ -321,7 +361,9 @@ void plan_rows(Variants *variants) {
             continue;
         }
         bool is_fallback = flavour == FLAVOUR_SCALAR && survey_vector(s, s->main) > 1;
-        if (survey_host_knows_range(s, s->main) && is_plain(s, s->main) && !is_fallback)
+        if (is_fallback)
+            add_short_rows(variants, 16, 8);
+        else if (survey_host_knows_range(s, s->main) && is_plain(s, s->main))
             add_rows_at_once(&rows);
         add_rows_streamed(&rows);
     }

@@ -22,6 +22,8 @@ void plan_points(Variants *variants);
 void plan_columns(Variants *variants);
 /* A block takes each tile of a point's one associative scan, where the points are few and the scan is long. */
 void plan_chained(Variants *variants);
+/* A thread takes a square of points, where their reduction pairs the rows of two operands. */
+void plan_outer(Variants *variants);
 /* The lanes take targets that all meet the same sources, where there are enough of them. */
 void plan_pairs(Variants *variants);
 /* A CPU. Completes the chain. */

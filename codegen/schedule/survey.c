@@ -112,9 +112,20 @@ static void mark_irregular(Survey *s, Op *op) {
         map_put(&s->irregular, op, op);
 }
 
+static Op *near_loop(const Survey *s, const Op *access, Op *along) {
+    for (const Op *inner = access; (!along || loop_is_small(along)) && inner != s->grid; inner = op_parent(inner)) {
+        Op *loop = op_parent(inner);
+        int64_t step = loop_takes_layout(loop) && !loop_is_small(loop) ? step_along(&s->deps, access, loop) : 0;
+        if (step != 0 && step >= -SMALL_LOOP && step <= SMALL_LOOP && s->target->lanes > 1)
+            return loop;
+    }
+    return along;
+}
+
 static Traffic describe_access(const Survey *s, Op *op) {
     const Value *array = access_array(op);
-    Traffic access = {op, contiguous_loop(&s->deps, op), type_bytes(array->type), false};
+    Op *along = contiguous_loop(&s->deps, op);
+    Traffic access = {op, along, near_loop(s, op, along), type_bytes(array->type), false};
     LoopSet varies = 0;
     for (int axis = 0; axis < array_rank(array); axis++)
         varies |= dependence_of(&s->deps, access_index(op, axis));
@@ -137,10 +148,17 @@ static Traffic describe_access(const Survey *s, Op *op) {
     return access;
 }
 
+bool index_depends_on(const Survey *s, const Op *access, const Op *loop) {
+    for (int axis = 0; axis < access_num_indices(access); axis++)
+        if (depends_on(&s->deps, access_index(access, axis), loop))
+            return true;
+    return false;
+}
+
 double survey_weight_along(const Survey *s, const Op *loop) {
     double weight = 0;
     VEC_FOR(access, &s->accesses)
-        weight += access->along == loop ? access->weight : 0;
+        weight += access->near == loop ? access->weight : 0;
     return weight;
 }
 

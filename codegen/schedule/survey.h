@@ -12,7 +12,8 @@ enum { SMALL_LOOP = 8 };
 
 typedef struct {
     Op *op;
-    Op *along;     // The parallel loop whose neighbouring indices touch neighbouring elements, or NULL.
+    Op *along; // The parallel loop whose neighbouring indices touch neighbouring elements, or NULL.
+    Op *near;  // That loop, unless it is small or missing and another steps by just a few elements, as over x[i, 3].
     double weight; // An estimate of the bytes that it moves through device memory for each point.
     bool in_loop;  // Inside more than the axes and small loops.
 } Traffic;
@@ -45,7 +46,9 @@ static inline bool survey_is_host(const Survey *s, const Value *value) { return 
 static inline bool survey_host_knows_range(const Survey *s, const Op *loop) {
     return survey_is_host(s, loop_lo(loop)) && survey_is_host(s, loop_hi(loop));
 }
-/* The weight of the accesses that lie along a loop. */
+/* Whether a subscript varies with a loop. The access's value may also do so through its predicate. */
+bool index_depends_on(const Survey *s, const Op *access, const Op *loop);
+/* The weight of the accesses that lie along a loop, or near it. */
 double survey_weight_along(const Survey *s, const Op *loop);
 /* How many of a loop's indices fill the widest access, for the narrowest element along it; 1 if nothing is. */
 int survey_vector(const Survey *s, const Op *loop);

@@ -2,14 +2,15 @@
 
 #include "codegen/schedule/vectorize.h"
 #include "compiler/ir/clone.h"
+#include "compiler/ir/memory.h"
 #include "compiler/ir/multiple.h"
 #include "support/numbers.h"
 
 enum {
     LOADS_IN_FLIGHT = 4, // Steps of a thread's own loop that run together on a GPU, to hide their loads' latency.
     CPU_RUN = 16,        // Terms that a CPU folds before it adds them to a long sum.
-    MAX_SLOTS = 128,     // That the loops of a nest may multiply up to.
     LIGHT_BODY_OPS = 64,
+    REGISTER_ELEMENTS = 32,
 };
 
 Variants variants_start(const Survey *original) {
@@ -88,6 +89,25 @@ static int slots_around(const Survey *s, const Op *op) {
     return slots;
 }
 
+static bool is_filtered(const Op *loop) {
+    FOR_OPS(op, loop_body(loop))
+        if (op->kind == OP_ACCUMULATE && !value_is_const(op_operand(op, 0)))
+            return true;
+    return false;
+}
+
+/* Once such a loop is written out, every subscript is a constant, and the scratch becomes registers. */
+static bool walks_own_scratch(const Variant *variant, const Op *loop) {
+    const Survey *s = &variant->survey;
+    int64_t extent = loop_constant_extent(loop);
+    if (extent < 0 || extent > REGISTER_ELEMENTS || !loop_is_parallel(loop) || team_layout(s->grid).spread > 1)
+        return false;
+    VEC_FOR(access, &s->accesses)
+        if (access->along == loop && array_space(access_array(access->op)) == SPACE_POINT)
+            return loop_num_ops(loop) <= LIGHT_BODY_OPS;
+    return false;
+}
+
 /* A loop that one thread runs alone. */
 static Layout own_loop_layout(const Variant *variant, const Op *loop) {
     const Survey *s = &variant->survey;
@@ -97,7 +117,8 @@ static Layout own_loop_layout(const Variant *variant, const Op *loop) {
     int64_t extent = loop_constant_extent(loop);
     if (loop_is_irregular(s, loop) || loop_holds_loops(loop) || op_enclosing(loop, OP_COMBINE) || extent == 0)
         return layout;
-    if (loop_is_small(loop) && extent <= room) {
+    if ((loop_is_small(loop) || walks_own_scratch(variant, loop)) && extent <= room) {
+        vector = is_filtered(loop) ? 1 : vector; // A filter would break its vectors.
         layout.vector = (int)min_i64(vector, min_i64(extent & -extent, known_multiple(loop_lo(loop))));
         layout.repeat = (int)extent / layout.vector;
         layout.steps = 1;
@@ -123,8 +144,11 @@ static void complete_layouts(Variant *variant) {
         (*axis)->kind = OP_GRID;
     FOR_NESTED_OPS(op, loop_body(s->grid))
         if (loop_takes_layout(op) && op->kind != OP_GRID && !loop_is_team(op) && layout_slots(loop_layout(op)) == 1 &&
-            !op_has_attr(op, ATTR_IN_ORDER))
+            !op_has_attr(op, ATTR_IN_ORDER)) {
             loop_set_layout(op, own_loop_layout(variant, op));
+            if (loop_is_small(op) && is_filtered(op)) // A term is then one predicated instruction.
+                op_set_attr(op, ATTR_IN_ORDER, 1);
+        }
 }
 
 void variant_finish(Variants *variants, Variant *variant) {

@@ -5,6 +5,9 @@
 #include "codegen/schedule/contiguity.h"
 #include "codegen/schedule/survey.h"
 
+/* That the loops of a nest may multiply up to. */
+enum { MAX_SLOTS = 128 };
+
 /* What a variant assumes of its vector accesses. */
 typedef enum {
     FLAVOUR_WHOLE,  // Arrays, rows and ranges all start on a vector.

@@ -9,6 +9,7 @@
 #include "codegen/schedule/vectorize.h"
 
 #include "codegen/schedule/adjacent.h"
+#include "codegen/schedule/windows.h"
 #include "compiler/ir/memory.h"
 #include "support/numbers.h"
 
@@ -159,6 +160,11 @@ static void vectorize_loop(Vectorizer *v, Op *loop) {
         v->shifted = true;
     }
     loop_set_layout(loop, layout);
+    if (!demands || !layout.whole_vectors || !is_spread || s->target->lanes == 1)
+        return;
+    OpList covered = cover_loads(s, loop, demands);
+    VEC_FOR(load, &covered)
+        require_aligned(v, access_array(*load), (int)op_attr(*load, ATTR_COVER, 1));
 }
 
 Value *vectorize(Variant *variant, Builder *head) {
@@ -172,6 +178,8 @@ Value *vectorize(Variant *variant, Builder *head) {
     for (int i = loops.count - 1; i >= 0; i--)
         if (loop_layout(loops.items[i]).vector > 1)
             vectorize_loop(&v, loops.items[i]);
+    if (v.survey->target->lanes > 1)
+        unguard_loads(v.survey);
     OpList runs = variant->flavour == FLAVOUR_SCALAR ? (OpList){0} : join_adjacent(v.survey);
     VEC_FOR(run, &runs)
         require_aligned(&v, access_array(*run), (int)op_attr(*run, ATTR_ADJACENT, 0));

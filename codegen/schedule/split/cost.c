@@ -9,12 +9,14 @@
 #include "support/numbers.h"
 
 enum {
-    WORKSPACE_BYTES = 128 << 20,  // For partial results, beyond one for each point.
-    MOST = INT32_MAX,             // Estimates saturate here.
-    UNKNOWN_EXTENT = 16,          // Stands for an inner loop that no array bounds.
-    VECTOR_GRANULE = 16,          // Elements of any type that keep a chunk's start on a whole vector.
-    MATRIX_TILE = 128,            // Of a product, on each of its three sides.
-    CLUSTER_ROW_TERMS = 1 << 18,  // Up to here a cluster ends a row sooner, and can keep it between its passes.
+    WORKSPACE_BYTES = 128 << 20, // For partial results, beyond one for each point.
+    MOST = INT32_MAX,            // Estimates saturate here.
+    UNKNOWN_EXTENT = 16,         // Stands for an inner loop that no array bounds.
+    VECTOR_GRANULE = 16,         // Elements of any type that keep a chunk's start on a whole vector.
+    MATRIX_TILE = 128,           // Of a product, on each of its three sides.
+    CLUSTER_ROW_TERMS = 1 << 18, // Up to here a cluster ends a row sooner, and can keep it between its passes.
+    BLOCK_ROW_TERMS = 8192,      // A row that keeps enough of a processor's loads in flight.
+    NEST_POINTS_PER_BLOCK = 128,
     LOADED_LEAST_WORK = 1 << 18,  // Less than this is over before the plan for it is made.
     LOADED_LEAST_ROW_WORK = 4096, // A shorter row holds up nothing.
     LOADED_WORK_PER_ROW = 64,     // What a row must do on average, to pay for its part in the plan.
@@ -75,8 +77,8 @@ static Kind kind_of(const Site *site, const Target *target) {
             return KIND_PRODUCT;
     double along_loop = 0, along_axes = 0;
     VEC_FOR(access, &s.accesses)
-        if (access->along && op_is_within(access->op, site->loop))
-            *(op_is_within(access->along, site->loop) ? &along_loop : &along_axes) += access->weight;
+        if (access->near && op_is_within(access->op, site->loop))
+            *(op_is_within(access->near, site->loop) ? &along_loop : &along_axes) += access->weight;
     return along_axes > 0 && along_axes >= along_loop ? KIND_COLUMNS : KIND_ROWS;
 }
 
@@ -183,6 +185,19 @@ static void lay_out(Cut *cut, const Site *site, Kind kind) {
     cut->granule = kind == KIND_PRODUCT ? MATRIX_TILE : is_plain || has_each ? VECTOR_GRANULE : 1;
 }
 
+/* Whether a loop only adds up the results of one plain inner reduction, as over `b` and `p` of x[b, c, p]. */
+static bool is_nest_of_rows(const Op *loop) {
+    int rows = 0;
+    FOR_OPS(op, loop_body(loop)) {
+        if (op->regions.count && (op->kind != OP_REDUCE || loop_holds_loops(op) || loop_is_small(op)))
+            return false;
+        rows += op->kind == OP_REDUCE;
+        if (op->kind == OP_ACCUMULATE && !value_def(op_operand(op, 1), OP_REDUCE))
+            return false;
+    }
+    return rows == 1 && !op_holds_narrow_product(loop);
+}
+
 static Cut cut_regular(const Site *site, Builder *b, const Target *target) {
     Kind kind = kind_of(site, target);
     Style style = style_of(kind, target);
@@ -200,6 +215,12 @@ static Cut cut_regular(const Site *site, Builder *b, const Target *target) {
         bool suits_cluster =
             kind == KIND_ROWS && target->max_cluster > 1 && !loop_holds_loops(site->loop) && !site_is_nested(site);
         bool rereads = kind == KIND_ROWS && has_other_pass(site) && !site_is_nested(site);
+        // A short row takes only part of a warp. So many more points fill the device, and each takes as much longer.
+        Value *per_block = const_i64(b->fn, 1);
+        if (kind == KIND_ROWS && target->lanes > 1 && is_nest_of_rows(site->loop))
+            per_block = at_most(b, share_of(b, BLOCK_ROW_TERMS, work), NEST_POINTS_PER_BLOCK);
+        blocks = build_cdiv(b, blocks, per_block);
+        work = times(b, work, per_block);
         cut.least_length = share_of(b, style.least_chunk_work, work);
         cut.pays = const_bool(b->fn, !never_pays(site));
         also(b, &cut, reaches(b, times(b, length, work), suits_cluster ? CLUSTER_ROW_TERMS + 1 : style.least_work));

@@ -94,6 +94,7 @@ Op *partials_build_merge(const Partials *p, Builder *outside, Map *copies, Bound
     const Op *old = p->site->loop;
     Op *merge = build_loop(outside, OP_REDUCE, chunks.lo, chunks.hi, "chunk");
     op_set_attr(merge, ATTR_CHUNK, 0);
+    op_set_attr(merge, ATTR_BRIEF, 1);
     Builder b = builder_at_end(loop_body(merge), old->span);
     Map loaded = load_partials(p, &b, copies, loop_index(merge), const_bool(b.fn, true));
     FOR_OPS(op, loop_body(old))

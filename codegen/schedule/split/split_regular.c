@@ -43,7 +43,5 @@ Op *split_regular(const Site *site, const Cut *cut) {
     Op *copy = site_copy_loop(site, &b, &copies, chunk.bounds);
     partials_store(&partials, &b, &copies, copy, chunk.index, const_bool(b.fn, true));
 
-    // A count that the grid computes keeps the scheduler from compiling this short loop for every bucket of length.
-    b = builder_before(site->loop);
-    return partials_merge(&partials, (Bounds){const_i64(b.fn, 0), build_binary_int(&b, OP_MAX, num_chunks, 1)});
+    return partials_merge(&partials, (Bounds){const_i64(b.fn, 0), num_chunks});
 }
