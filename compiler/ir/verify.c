@@ -81,6 +81,38 @@ static const char *space_problem(const Op *op, Context context, Stage stage) {
     return NULL;
 }
 
+/* The loop that an access's `along` names, counting from the outermost grid around it. NULL if there is none. */
+static const Op *followed_loop(const Op *access, const Op **grid) {
+    int64_t loops = 0, outwards = -1;
+    for (const Op *outer = op_parent(access); outer; outer = op_parent(outer)) {
+        loops += op_has(outer, LOOP);
+        if (outer->kind == OP_GRID) {
+            *grid = outer;
+            outwards = loops - 1;
+        }
+    }
+    int64_t along = op_attr(access, ATTR_ALONG, 0);
+    for (const Op *outer = op_parent(access); outer && along >= 0; outer = op_parent(outer))
+        if (op_has(outer, LOOP) && outwards-- == along)
+            return outer;
+    return NULL;
+}
+
+static const char *layout_problem(const Op *op, Stage stage) {
+    static const AttrKey counts[] = {ATTR_VECTOR, ATTR_SPREAD, ATTR_SPACING, ATTR_REPEAT};
+    for (int i = 0; stage == STAGE_TILE && i < COUNT_OF(counts); i++)
+        if (op_attr(op, counts[i], 1) < 1 || op_attr(op, counts[i], 1) > 1 << 16)
+            return "needs a vector, spread, spacing and repeat from 1 to 65536";
+    if (stage != STAGE_TILE || !op_has(op, ACCESS) || !op_has_attr(op, ATTR_VECTOR))
+        return NULL;
+    const Op *grid = NULL, *loop = followed_loop(op, &grid);
+    if (!loop)
+        return "has an 'along' that is the depth of no loop around it";
+    // On the matrix unit, a loop's layout is not that of its accesses.
+    bool fits = op_has_attr(grid, ATTR_UNIT) || op_attr(loop, ATTR_VECTOR, 1) % op_attr(op, ATTR_VECTOR, 1) == 0;
+    return fits ? NULL : "needs a vector that divides that of its loop";
+}
+
 static bool accept(const Op *op, const char *problem) { return !problem || op_reject(op, "%s", problem); }
 
 static bool ends_in_yield(const Region *region) { return region->last && region->last->kind == OP_YIELD; }
@@ -90,6 +122,8 @@ static bool check_region(Verifier *v, const Region *region, Context context);
 /* Regions come first, because an op's rule looks at their yields. */
 static bool check_op(Verifier *v, const Op *op, Context context) {
     if (!accept(op, stage_problem(op, v->fn->stage)) || !accept(op, place_problem(op, context)) || !check_uses(v, op))
+        return false;
+    if (!accept(op, layout_problem(op, v->fn->stage)))
         return false;
     Context inner = {.in_grid = context.in_grid || op->kind == OP_GRID,
                      .in_launch = context.in_launch || op->kind == OP_LAUNCH,
