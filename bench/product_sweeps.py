@@ -17,6 +17,10 @@ TOLERANCE = 1e-2
 TYPES = {"bf16": BF16, "f16": torch.float16}
 
 
+def with_flags(compiler: Compiler, *flags: str) -> Compiler:
+    return replace(compiler, flags=(*compiler.flags, *flags))
+
+
 @dataclass(frozen=True)
 class Product:
     form: str  # A type, for examples/matmul.tile; or a kernel of kernels/products.tile.
@@ -24,16 +28,18 @@ class Product:
     n: int
     k: int
     count: int = 1  # Of batches, or of groups.
+    view: str = ""  # "offset": `a` starts an element past an aligned address. "turned": `b` is a transpose.
 
     @property
     def name(self) -> str:
-        return f"matmul/sweep/{self.form}/{f'{self.count}x' * (self.count > 1)}{self.m}x{self.n}x{self.k}"
+        form = f"{self.form}_{self.view}" if self.view else self.form
+        return f"matmul/sweep/{form}/{f'{self.count}x' * (self.count > 1)}{self.m}x{self.n}x{self.k}"
 
     def operand(self, side: int, *shape: int) -> Tensor:
         """A transposed one is a view, so that every form has one formula."""
         if self.form[-2:] in ("nt", "tn", "tt") and self.form[side - 2] == "t":
             return replace(self, form=self.form[:-2] + "nn").operand(side, *reversed(shape)).T
-        if self.form.startswith("i8"):
+        if self.form.startswith("i8") or (self.form.startswith("quantised") and side == 1):
             return torch.randint(-128, 128, shape, device=DEVICE, dtype=torch.int8)
         return randn(*shape, dtype=TYPES.get(self.form, BF16))
 
@@ -41,6 +47,10 @@ class Product:
         batch = (self.count,) * (self.count > 1)
         a = self.operand(0, *batch * (self.form == "batched"), self.m, self.k)
         b = self.operand(1, *batch, self.k, self.n)
+        if self.view == "offset":
+            a = self.operand(0, self.m * self.k + 1)[1:].view_as(a)
+        if self.view == "turned":
+            b = b.T.contiguous().T
         if self.form == "grouped":
             start = torch.randint(self.m, (self.count + 1,), device=DEVICE).sort().values.int()
             start[0], start[-1] = 0, self.m
@@ -63,17 +73,22 @@ class Product:
             return partial(torch._grouped_mm, a, b, index[0][1:].clone())
         if self.form == "gathered":
             return lambda: a.index_select(0, index[0]) @ b
+        if a.dtype != b.dtype:
+            return lambda: a @ b.to(a.dtype)
         return partial(torch._int_mm, a, b) if a.dtype == torch.int8 else framework_peers.cublas(a, b)
 
     def kiln(self, compiler: Compiler, a: Tensor, b: Tensor, *index: Tensor) -> Run:
-        library = kiln_peer.load(compiler, "matmul" if self.form in TYPES else "products", "")
-        kernel = f"matmul_{self.form}" if self.form in TYPES else self.form
+        if self.form in TYPES:
+            library, kernel = kiln_peer.load(compiler, "matmul", ""), f"matmul_{self.form}"
+        else:
+            library, kernel = kiln_peer.load(with_flags(compiler, "--kernel", self.form), "products", ""), self.form
         sizes = (self.k, self.m) if self.form in ("tn", "tt") else tuple(a.shape)
         sizes += (self.count, self.n) if self.form == "grouped" else (self.n,)
+        factors: tuple[Tensor | int, ...] = (a, *a.stride(), b, *b.stride()) if self.form == "strided" else (a, b)
 
         def run() -> Tensor:
             c = a.new_empty(*a.shape[:-1], self.n, dtype=torch.int32 if a.dtype == torch.int8 else a.dtype)
-            library.launch(kernel, a, b, *index, c, *sizes)
+            library.launch(kernel, *factors, *index, c, *sizes)
             return c
 
         return MayFault(run, library.sync)
@@ -114,8 +129,7 @@ class Attention:
         )
 
     def kiln(self, compiler: Compiler, q: Tensor, k: Tensor, v: Tensor, causal: bool) -> Run:
-        fixed = replace(compiler, flags=(*compiler.flags, "-D", f"D={self.d}"))
-        library = kiln_peer.load(fixed, "cross_attention", "")
+        library = kiln_peer.load(with_flags(compiler, "-D", f"D={self.d}"), "cross_attention", "")
 
         def run() -> Tensor:
             o = torch.empty_like(q)
@@ -137,6 +151,12 @@ PRODUCTS = [
     Product("bf16", 256, 256, 65536),
     Product("bf16", 1024, 1024, 16384),
     *(Product(form, 4096, 4096, 4096) for form in ("f16", "nt", "tn", "tt", "i8_nn", "i8_nt", "gathered")),
+    *(Product("strided", 4096, 4096, 4096, view=view) for view in ("", "turned")),
+    Product("bf16", 4096, 4096, 4096, view="offset"),
+    *(Product("quantised_nt", m, 8192, 8192) for m in (16, 128, 2048)),
+    Product("bf16", 8192, 10, 8192),
+    Product("bf16", 16, 8192, 8191),
+    Product("bf16", 255, 255, 65537),
     Product("nt", 16, 4096, 4096),
     Product("nt", 2048, 50257, 768),
     Product("tn", 768, 768, 32768),
