@@ -87,7 +87,7 @@ class Sizes(ForcingTest):
 
 class AttentionSizes(ForcingTest, AttentionTest):
     def test_two_and_three_warpgroups(self):
-        for rows, causal in ((192, "false"), (128, "true")):
+        for rows, causal in ((192, "false"), (192, "true"), (128, "true")):
             program = self.with_tiles(
                 EXAMPLES / "attention.tile", f"of i {rows}", "-D", "D=64", "-D", f"CAUSAL={causal}"
             )

@@ -35,8 +35,10 @@ class SameBits(unittest.TestCase):
         return first
 
     def test_matmul(self):
-        a, b = self.bf16(2000, 520), self.bf16(520, 2200)
-        self.repeat("matmul", "launch_matmul_bf16", [a, b], [np.empty((2000, 2200), "u2")], 2000, 520, 2200)
+        """Pairs of blocks over two rounds, and then packed factors."""
+        for m, k, n in ((4000, 520, 2040), (1001, 521, 1003)):
+            a, b = self.bf16(m, k), self.bf16(k, n)
+            self.repeat("matmul", "launch_matmul_bf16", [a, b], [np.empty((m, n), "u2")], m, k, n)
 
     def test_linear_gelu(self):
         inputs = [self.bf16(2000, 520), self.bf16(2200, 520), self.bf16(2200)]
@@ -45,6 +47,11 @@ class SameBits(unittest.TestCase):
     def test_window_attention(self):
         q, (k, v) = self.bf16(HEADS, LENGTH, 128), self.bf16(2, 4, LENGTH, 128)
         self.repeat("window_attention", "launch_window_attention", [q, k, v, 0.1, 300], [q], HEADS, LENGTH, 128, 4)
+
+    def test_attention_in_three_warpgroups(self):
+        q, k, v = self.bf16(3, 44, 1100, 64)
+        outputs = [q, np.empty((44, 1100), "f4")]
+        self.repeat("attention", "launch_attention", [q, k, v, 0.125], outputs, 44, 1100, 64, False)
 
     def test_attention_and_its_derivatives(self):
         q, k, v, d_o, *weights = self.bf16(7, HEADS, LENGTH, 64)

@@ -61,8 +61,9 @@ typedef struct {
     FeedState *feeds;
     Value *store_buffers;
     VEC(Flight) flights;
-    Map started;   // The loops whose products were started ahead of their place.
-    Map maximised; // From a running maximum to its terms in the present tile.
+    const Op *overlapping; // The reduction whose products now wait for its next step, or NULL.
+    Map started;           // The loops whose products were started ahead of their place.
+    Map maximised;         // From a running maximum to its terms in the present tile.
 } Block;
 
 enum { BARRIER_OF_CONSUMERS = 1, FIRST_TURN_BARRIER };
@@ -112,6 +113,8 @@ Frame sweep_frame(Block *k, const Sweep *sweep, Value *n);
 /* Moves the cursor into a loop over lo..hi, and returns its index. leave_steps ends it. */
 Value *enter_steps(Block *k, Value *lo, Value *hi, TileList *state);
 void leave_steps(Block *k, TileList *state);
+/* Runs steps that are all edges, or all full. */
+void lower_steps(Block *k, const Sweep *sweep, Value *lo, Value *hi, bool is_masked, TileList *state);
 /* Runs the sweep's steps, but for the first `skipped`. */
 void lower_sweep(Block *k, const Sweep *sweep, int skipped, TileList *state);
 /* A mask that leaves all of a loop's slots in. */

@@ -76,11 +76,6 @@ static bool has_moving_end(Block *k, int end) {
     return false;
 }
 
-static Value *from_the_end(Block *k, const Items *items, Value *number) {
-    Value *last = build_binary_int(k->b, OP_SUB, build_cast(k->b, number->type, items->total), 1);
-    return build_binary(k->b, OP_SUB, last, number);
-}
-
 static bool is_uneven(Block *k) { return has_moving_end(k, 0) || has_moving_end(k, 1); }
 
 static void run_item(Block *k, const Items *items, Value *number, bool produces) {
@@ -103,45 +98,42 @@ static void run_even_rounds(Block *k, const Items *items, bool produces) {
     leave_loop(k->l, build_binary(k->b, OP_LT, next, as_u32(k, items->total)), &state);
 }
 
-/* The block's job in a round. Every other round is dealt backwards. */
-static Value *job_at(Block *k, const Items *items, Value *half_round) {
-    Builder *b = k->b;
-    Value *round = build_quotient(b, half_round, 2), *blocks = as_u32(k, items->blocks), *block = block_number(k);
-    Value *mirrored = build_binary(b, OP_SUB, build_binary_int(b, OP_SUB, blocks, 1), block);
-    Value *place =
-        build_select(b, build_binary_int(b, OP_EQ, build_binary_int(b, OP_AND, round, 1), 0), block, mirrored);
-    return build_binary(b, OP_ADD, build_binary(b, OP_MUL, round, blocks), place);
+/* `count` − 1 − n */
+static Value *mirrored(Builder *b, Value *n, Value *count) {
+    return build_binary(b, OP_SUB, build_binary_int(b, OP_SUB, count, 1), n);
 }
+
+static Value *is_even(Builder *b, Value *n) { return build_binary_int(b, OP_EQ, build_binary_int(b, OP_AND, n, 1), 0); }
 
 /* The n-th dearest tile of the last columns. */
 static Value *single_item(Block *k, const Items *items, Value *n) {
     Builder *b = k->b;
     Value *height = as_u32(k, items->height), *column = next_digit(b, &n, items->last_columns);
-    Value *row = has_moving_end(k, 1) ? build_binary(b, OP_SUB, build_binary_int(b, OP_SUB, height, 1), n) : n;
+    Value *row = has_moving_end(k, 1) ? mirrored(b, n, height) : n;
     Value *number = build_binary(b, OP_ADD, build_binary(b, OP_MUL, column, height), row);
     return build_scaled_sum(b, as_u32(k, items->couples), 2, number);
 }
 
-/* The jobs come dearest first. Couples all cost about the same, and keep a column's tiles close in time, which the L2
- * cache needs. The last two rounds or so are single tiles of falling cost, so that the blocks end together. */
+/* The jobs come dearest first, and every other round is dealt backwards. Couples all cost about the same, and keep a
+ * column's tiles close in time, which the L2 cache needs. The last two rounds or so are single tiles of falling cost,
+ * so that the blocks end together. A step is half a round, and a single tile counts for both halves. */
 static void run_uneven_rounds(Block *k, const Items *items, bool produces) {
     Builder *b = k->b;
-    TileList state = {(Tile[]){tile_scalar(k->l, const_int(b->fn, TYPE_U32, 0))}, 1, 1};
+    Tile carries[] = {tile_scalar(k->l, block_number(k)), tile_scalar(k->l, const_int(b->fn, TYPE_U32, 0))};
+    TileList state = {carries, COUNT_OF(carries), COUNT_OF(carries)};
     enter_steps(k, block_i32(k, 0), block_i32(k, INT32_MAX), &state);
-    Value *half_round = state.items[0].slots[0], *job = job_at(k, items, half_round),
-          *couples = as_u32(k, items->couples);
-    Value *is_couple = build_binary(b, OP_LT, job, couples);
-    Value *mirrored =
-        build_binary(b, OP_SUB, build_binary_int(b, OP_SUB, build_binary_int(b, OP_MUL, couples, 2), 1), job);
-    Value *coupled =
-        build_select(b, build_binary_int(b, OP_EQ, build_binary_int(b, OP_AND, half_round, 1), 0), job, mirrored);
+    Value *job = state.items[0].slots[0], *step = state.items[1].slots[0], *couples = as_u32(k, items->couples);
+    Value *partner = mirrored(b, job, build_binary_int(b, OP_MUL, couples, 2));
+    Value *coupled = build_select(b, is_even(b, step), job, partner);
     Value *single = single_item(k, items, build_binary(b, OP_SUB, job, couples));
-    Value *skips = build_cast(b, TYPE_U32, build_unary(b, OP_NOT, is_couple));
-    half_round = build_binary(b, OP_ADD, build_binary_int(b, OP_ADD, half_round, 1), skips);
-    run_item(k, items, build_select(b, is_couple, coupled, single), produces);
-    state.items[0] = tile_scalar(k->l, half_round);
-    Value *jobs = build_binary(b, OP_SUB, as_u32(k, items->total), couples);
-    leave_loop(k->l, build_binary(b, OP_LT, job_at(k, items, half_round), jobs), &state);
+    Value *is_single = build_binary(b, OP_LE, couples, job);
+    step = build_binary(b, OP_ADD, build_binary_int(b, OP_ADD, step, 1), as_u32(k, is_single));
+    Value *next = mirrored(b, job, build_binary(b, OP_MUL, step, as_u32(k, items->blocks)));
+    job = build_select(b, is_even(b, step), next, job);
+    run_item(k, items, build_select(b, is_single, single, coupled), produces);
+    state.items[0] = tile_scalar(k->l, job);
+    state.items[1] = tile_scalar(k->l, step);
+    leave_loop(k->l, build_binary(b, OP_LT, job, build_binary(b, OP_SUB, as_u32(k, items->total), couples)), &state);
 }
 
 static void run_rounds(Block *k, const Items *items, bool produces) {
@@ -186,7 +178,8 @@ static void run_roles(Block *k, const Items *items) {
 /* The dearest tiles start first. */
 static void run_one_item(Block *k, const Items *items) {
     Value *number = build_cast(k->b, TYPE_U64, build_value(k->b, OP_BLOCK_ID, TYPE_I64, NULL, 0));
-    place_item(k, items, has_moving_end(k, 1) ? from_the_end(k, items, number) : number);
+    place_item(k, items,
+               has_moving_end(k, 1) ? mirrored(k->b, number, build_cast(k->b, TYPE_U64, items->total)) : number);
     start_rings(k, 0);
     lower_op(k->l, k->nest.grid);
 }

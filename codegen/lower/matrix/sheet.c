@@ -44,11 +44,12 @@ static Value *index_at(Block *k, const Op *loop, Value *place, int further) {
     return build_binary_int(k->b, OP_ADD, index, further);
 }
 
-static void visit_line(Block *k, const Sheet *sheet, Value *start, Value *line, int further,
+static void visit_line(Block *k, const Sheet *sheet, Value *start, Value *number, int further,
                        void (*visit)(Block *k, const Chunk *chunk)) {
     Builder *b = k->b;
     int width = panel_elements(sheet->value->type);
-    Value *column = build_binary_int(b, OP_AND, k->l->thread, LINE_CHUNKS - 1);
+    Value *line = build_quotient(b, number, LINE_CHUNKS),
+          *column = build_binary_int(b, OP_AND, number, LINE_CHUNKS - 1);
     column = build_binary_int(b, OP_MUL, column, chunk_elements(sheet->value->type));
     for (int panel = 0; panel < sheet_panels(sheet); panel++) {
         int columns = loop_tile(sheet->inner) - panel * width, lines = loop_tile(sheet->outer);
@@ -68,13 +69,16 @@ static void visit_line(Block *k, const Sheet *sheet, Value *start, Value *line, 
 static void visit_chunks(Block *k, const Sheet *sheet, Value *start, bool unrolls,
                          void (*visit)(Block *k, const Chunk *chunk)) {
     int at_once = k->threads / LINE_CHUNKS, passes = (int)cdiv_i64(loop_tile(sheet->outer), at_once);
-    Value *line = build_quotient(k->b, k->l->thread, LINE_CHUNKS);
     for (int pass = 0; unrolls && pass < passes; pass++)
-        visit_line(k, sheet, start, line, pass * at_once, visit);
+        visit_line(k, sheet, start, k->l->thread, pass * at_once, visit);
     if (unrolls)
         return;
     Value *pass = enter_steps(k, block_i32(k, 0), block_i32(k, passes), &(TileList){0});
-    visit_line(k, sheet, start, build_scaled_sum(k->b, pass, at_once, line), 0, visit);
+    Value *number = build_scaled_sum(k->b, pass, k->threads, k->l->thread);
+    // This changes nothing, but keeps the bounds of every element from being hoisted into registers of their own.
+    if (grid_filling(k->nest.grid) == FILLING_ELEMENTS)
+        number = build_value(k->b, OP_SHUFFLE, TYPE_I32, (Value *[]){number, k->lane}, 2);
+    visit_line(k, sheet, start, number, 0, visit);
     leave_steps(k, &(TileList){0});
 }
 

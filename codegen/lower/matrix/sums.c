@@ -116,7 +116,7 @@ static void rescale_sums(Block *k, const Contraction *contraction, Tile *sums) {
 void lower_contraction(Block *k, const Contraction *contraction) {
     Lowering *l = k->l;
     Reduction *reduction = l->reduction;
-    bool overlaps = op_has_attr(contraction->depth, ATTR_OVERLAP);
+    bool overlaps = contraction->depth == k->overlapping;
     land_flights(k, overlaps ? k->flights.count : 0);
     rescale_sums(k, contraction, sums_of(k, contraction));
     ValueList fragments = pack_fragments(k, contraction);
@@ -134,15 +134,26 @@ void lower_contraction(Block *k, const Contraction *contraction) {
             reduction->state.items[first + i] = tile_scalar(l, fragments.items[i]);
 }
 
-/* The first step has no products waiting, and the last one's are left for the end. */
+/* The first step to overlap has no products waiting, and the last one's are left for the end. */
 static void lower_overlapped(Block *k, const Sweep *sweep, Reduction *reduction) {
     Lowering *l = k->l;
     Value *zero = sweep_step(k, sweep, 0);
     TileList before = tiles_refill(l, &reduction->state, tiles_flatten(l, NULL, &reduction->state).items);
     enter_branch(l, build_binary(k->b, OP_LT, zero, sweep->count));
-    set_frame(k, sweep->loop, sweep_frame(k, sweep, zero));
+    bool has_plain_edges = op_has_attr(sweep->loop, ATTR_PLAIN_EDGES);
+    Value *first = zero;
+    if (has_plain_edges) {
+        first = build_binary(k->b, OP_MAX, build_binary_int(k->b, OP_SUB, sweep->edges, 1), zero);
+        lower_steps(k, sweep, zero, first, true, &reduction->state);
+    }
+    k->overlapping = sweep->loop;
+    set_frame(k, sweep->loop, sweep_frame(k, sweep, first));
     lower_frame(k, sweep->loop, sweep->edges != zero);
-    lower_sweep(k, sweep, 1, &reduction->state);
+    if (has_plain_edges)
+        lower_steps(k, sweep, build_binary_int(k->b, OP_ADD, first, 1), sweep->count, false, &reduction->state);
+    else
+        lower_sweep(k, sweep, 1, &reduction->state);
+    k->overlapping = NULL;
     start_waiting_products(k, sweep->loop);
     land_flights(k, k->flights.count);
     reduction->state.count = reduction->partials.count;

@@ -143,7 +143,7 @@ Value *enter_steps(Block *k, Value *lo, Value *hi, TileList *state) {
 
 void leave_steps(Block *k, TileList *state) { leave_loop(k->l, block_true(k), state); }
 
-static void lower_steps(Block *k, const Sweep *sweep, Value *lo, Value *hi, bool is_masked, TileList *state) {
+void lower_steps(Block *k, const Sweep *sweep, Value *lo, Value *hi, bool is_masked, TileList *state) {
     if (value_is_int(build_binary(k->b, OP_LT, lo, hi), false))
         return;
     Value *n = enter_steps(k, lo, hi, state);

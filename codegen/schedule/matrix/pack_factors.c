@@ -193,7 +193,8 @@ static bool add_branch(const Survey *s, const Op *rows, Choice choice) {
     Builder branch = add_alternative(s->grid, d.condition);
     op_move(d.nest.grid, branch.region, branch.before);
     op_remove_attr(d.nest.rows, ATTR_ROWS);
-    if (choice == PACK_RIGHT) // The output is then nearly always misaligned too.
+    // Beside a dense right factor that is misaligned, the output nearly always is too.
+    if (choice == PACK_RIGHT && !array_is_strided(access_array(packings.items->value->op)))
         op_set_attr(d.nest.grid, ATTR_FEW_SIZES, 1);
     VEC_FOR(p, &packings)
         build_copy(&d.nest, p);

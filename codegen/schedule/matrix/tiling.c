@@ -315,6 +315,9 @@ static void use_slack(Tiler *t) {
             if (!fits_registers(t))
                 op_remove_attr(*loop, ATTR_OVERLAP);
         }
+        // Three warpgroups have no registers left for masks beside the waiting products.
+        if (op_has_attr(*loop, ATTR_OVERLAP) && nest_is_ragged(t->nest, *loop) && nest_warps(t->nest) > 2 * GROUP_WARPS)
+            op_set_attr(*loop, ATTR_PLAIN_EDGES, 1);
         if (is_home && (*loop)->kind == OP_REDUCE && nest_is_columns(t->nest, *loop) &&
             nest_warps(t->nest) > GROUP_WARPS)
             op_set_attr(*loop, ATTR_TURNS, 1);
