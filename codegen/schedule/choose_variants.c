@@ -36,7 +36,7 @@ static void schedule_grid(Op *grid, const Target *target) {
     if (plan_matrix(grid, target))
         return;
     Arena arena = {0};
-    int block_threads = (int)op_attr(grid, ATTR_THREADS, 0);
+    int block_threads = target->simd_lanes ? 0 : (int)op_attr(grid, ATTR_THREADS, 0); // A CPU has only its lanes.
     Survey s = survey_grid(merge_axes(grid, &arena), target, &arena);
     if (!block_threads && !fits_teams(&s) && !fits_threads(&s))
         s = survey_grid(spill_scratch(&s), target, &arena);
