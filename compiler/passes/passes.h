@@ -14,6 +14,7 @@ bool pass_flatten_ifs(Function *fn);
 bool pass_hoist(Function *fn);
 bool pass_fuse_grids(Function *fn);
 bool pass_batch_scans(Function *fn);
+bool pass_fix_widths(Function *fn);
 bool pass_reduce_scans(Function *fn);
 bool pass_fuse_passes(Function *fn);
 bool pass_shape_products(Function *fn);

@@ -11,6 +11,7 @@ from test_attention import AttentionTest, scores_of, softmax
 
 MATMUL = EXAMPLES / "matmul.tile"
 FORMS = ROOT / "bench/kernels/products.tile"
+CROSS = ROOT / "bench/kernels/cross_attention.tile"
 ONCE = ("--disable", "pack-factors")
 HOPPERS = [(target,) for target in GPU_TARGETS]
 
@@ -64,6 +65,10 @@ class Choice(ProductTest):
         self.assertRegex(self.plan(MATMUL, T="bf16", M=8192, N=3, K=1024), "(?s)tensor maps.*launches +2")
         self.assertRegex(self.plan(MATMUL, T="bf16", M=99, N=99, K=99), "workspace +0 bytes")
 
+    def test_a_usual_width_takes_one_pass_though_it_is_a_dimension(self):
+        for width, tiles in ((64, "tiles of i 192, d 64, j 128 in"), (72, "tiles of i 128, j 128, d 64")):
+            self.assertIn(tiles, self.plan(CROSS, T="bf16", CAUSAL="false", H=64, S=4096, L=4096, D=width))
+
     def test_groups_of_rows_fill_the_device(self):
         text = self.plan(FORMS, "--kernel", "grouped", E=4, M=1024, N=4096, K=512)
         self.assertRegex(text, r"tensor maps.*\n +blocks +132")
@@ -93,10 +98,15 @@ class AttentionSizes(ForcingTest, AttentionTest):
             )
             self.check(program, *self.forward((1, 267, 64), causal == "true")[:2], devices=HOPPERS)
 
+    def test_a_width_that_is_a_dimension(self):
+        for width in (64, 24):
+            args, expected, _ = self.forward((1, 37, width), True)
+            self.check(CROSS, args | {"T": "bf16"}, {"o": expected["o"]}, devices=[("cpu",), *HOPPERS])
+
     def test_keys_are_split_for_few_queries(self):
         q, (k, v) = self.normal(1, 9, 32), self.normal(2, 1, 2100, 32)
         args = {"q": q, "k": k, "v": v, "scale": 0.25, "T": "bf16", "CAUSAL": False, "D": 32}
-        found = run(ROOT / "bench/kernels/cross_attention.tile", "sim", "--stats", "-D", "D=32", **args)
+        found = run(CROSS, "sim", "--stats", "-D", "D=32", **args)
         np.testing.assert_allclose(found["o"], softmax(scores_of(q, k, 0.25))[0] @ v, atol=2e-3)
         self.assertEqual(found.stats["launches"], 2)
         self.assertGreater(found.stats["mma_flops"], 0)

@@ -6,7 +6,10 @@
 
 #include "codegen/schedule/matrix/alignment.h"
 
-enum { LINE_CHUNKS = PANEL_BYTES / CHUNK_BYTES };
+enum {
+    LINE_CHUNKS = PANEL_BYTES / CHUNK_BYTES,
+    FEW_CHUNKS = 4, // For a thread to compute side by side, so that their loads are in flight together.
+};
 
 /* 16 bytes of a sheet. */
 typedef struct {
@@ -149,7 +152,9 @@ static void compute_chunk(Block *k, const Chunk *chunk) {
 void fill_sheet(Block *k, const Sheet *sheet, Value *start) {
     const Op *load = value_def(sheet->value, OP_LOAD);
     bool copies = k->l->target->copies_async && load && load_width(k, sheet, load) > 1;
-    visit_chunks(k, sheet, start, copies, copies ? copy_chunk : compute_chunk);
+    int chunks = loop_tile(sheet->outer) * sheet_panels(sheet) * LINE_CHUNKS / k->threads;
+    bool is_short = grid_filling(k->nest.grid) == FILLING_VECTORS && chunks <= FEW_CHUNKS;
+    visit_chunks(k, sheet, start, copies || is_short, copies ? copy_chunk : compute_chunk);
 }
 
 // ---- Scrubbing

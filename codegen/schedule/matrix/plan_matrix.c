@@ -39,7 +39,7 @@ typedef struct {
 } Outcome;
 
 static Outcome add_form(Variants *variants, const Op *rows, Form form, bool warns) {
-    TileSizes sizes = tile_sizes(variants->original, rows, form.filling, form.has_vectors);
+    TileSizes sizes = tile_sizes(variants->original, rows, form.unit, form.filling, form.has_vectors);
     Draft drafts[MAX_TILE_SIZES];
     int count = 0;
     for (int i = 0; i < sizes.count && !variants->complete; i++) {

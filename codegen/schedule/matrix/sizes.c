@@ -16,6 +16,9 @@ static const TileSize SIZES[] = {
 };
 enum { MIDDLE_SIZE = 4 };
 
+/* Without a producer, several small blocks share a processor, and hide each other's loads. */
+static const TileSize UNFED_SIZES[] = {{{2, 256, 4}, false}, {{1, 64, 3}, false}};
+
 const TileSize USUAL_SIZE = {{2, 256, 4}, false};
 
 static bool has_words(const Op *grid) {
@@ -25,12 +28,14 @@ static bool has_words(const Op *grid) {
     return op_has_attr(grid, ATTR_TILE);
 }
 
-TileSizes tile_sizes(const Survey *s, const Op *rows, Filling filling, bool has_vectors) {
+TileSizes tile_sizes(const Survey *s, const Op *rows, MatrixUnit unit, Filling filling, bool has_vectors) {
     bool is_axis = false;
     VEC_FOR(axis, &s->axes)
         is_axis |= *axis == rows;
-    if (filling != FILLING_TENSORS || !is_axis || has_words(s->grid))
+    if (unit != UNIT_GROUP || !is_axis || has_words(s->grid))
         return (TileSizes){&USUAL_SIZE, 1};
+    if (filling != FILLING_TENSORS)
+        return (TileSizes){UNFED_SIZES, has_vectors ? COUNT_OF(UNFED_SIZES) : 1};
     int first = !has_vectors || op_has_attr(s->grid, ATTR_FEW_SIZES) ? MIDDLE_SIZE : 0;
     return (TileSizes){&SIZES[first], has_vectors ? COUNT_OF(SIZES) - first : 1};
 }
@@ -81,7 +86,7 @@ static Value *build_step_cycles(Builder *host, const Nest *nest, const Op *outpu
     double own_columns = columns / grid_cluster(nest->grid);
     const Product *product = nest->contractions.items->products.items;
     Value *loads = build_cycles(host, (rows + own_columns) * CYCLES_PER_LINE);
-    if (output && product->left.is_staged) {
+    if (output && product->left.is_staged && grid_filling(nest->grid) == FILLING_TENSORS) {
         loads = build_load_cycles(host, product->left, rows);
         loads = build_binary(host, OP_ADD, loads, build_load_cycles(host, product->right, own_columns));
     }

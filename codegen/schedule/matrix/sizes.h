@@ -1,4 +1,4 @@
-/* The sizes of tile for which a nest with a producer is compiled, and which of them suits a launch.
+/* The sizes of tile for which a nest of warpgroups is compiled, and which of them suits a launch.
  *
  * Large tiles do the most for each byte that they load, but the device takes them in rounds of one to a processor. So
  * the launcher picks the size whose rounds cost least. */
@@ -22,7 +22,7 @@ enum { MAX_TILE_SIZES = 8 };
 extern const TileSize USUAL_SIZE;
 
 /* Largest first. Several may give a nest the same tiles. Without `has_vectors` the launch is a rare one. */
-TileSizes tile_sizes(const Survey *s, const Op *rows, Filling filling, bool has_vectors);
+TileSizes tile_sizes(const Survey *s, const Op *rows, MatrixUnit unit, Filling filling, bool has_vectors);
 bool size_is_worth_compiling(const Nest *nest, TileSize size);
 bool same_tiles(const Nest *a, const Nest *b);
 /* Whether two blocks that take neighbouring tiles of rows can go in step, and share their loads of the right factors.

@@ -137,6 +137,14 @@ static Value *build_points(const Site *site, Builder *b, int first_axis, int end
     return points;
 }
 
+static bool multiplies_only_loads(const Op *loop) {
+    FOR_OPS(op, loop_body(loop))
+        for (int i = 0; op_is_narrow_product(op) && i < op->operands.count; i++)
+            if (!value_def(op_operand(op, i), OP_CAST) || !value_def(op_operand(op_operand(op, i)->op, 0), OP_LOAD))
+                return false;
+    return !loop_holds_loops(loop);
+}
+
 /* The points of an `each` around a loop of loops share those inner loops' work, and so a block. */
 static Value *build_blocks(const Site *site, Builder *b, Kind kind, Style style) {
     Value *blocks = const_i64(b->fn, 1), *per_block = const_i64(b->fn, style.points_per_block);
@@ -150,7 +158,7 @@ static Value *build_blocks(const Site *site, Builder *b, Kind kind, Style style)
     }
     if (kind != KIND_PRODUCT)
         return build_cdiv(b, blocks, per_block);
-    if (loop_holds_loops(site->loop))
+    if (!multiplies_only_loads(site->loop))
         return blocks;
     // A narrow product waits for memory, so it loses nothing in tiles of half the size.
     Value *side = build_extent(b, site->axes.items[site->axes.count - 1]);
