@@ -34,10 +34,11 @@ static LLVMValueRef unaligned(LLVMValueRef access) {
     return access;
 }
 
-/* AVX2 and NEON move narrow elements under a mask one at a time, so it pays to ask first whether any lane is off. */
-static LLVMValueRef is_plain(Simd *s, const Move *move) {
+/* AVX2 and NEON move narrow elements under a mask one at a time, and AMD's processors store all so. It then pays to ask
+ * first whether any lane is off. */
+static LLVMValueRef is_plain(Simd *s, const Move *move, bool stores) {
     bool is_narrow = LLVMGetTypeKind(move->element) == LLVMIntegerTypeKind && LLVMGetIntTypeWidth(move->element) < 32;
-    if (move->pattern != PATTERN_ADJACENT || !is_narrow)
+    if (move->pattern != PATTERN_ADJACENT || !(is_narrow || stores))
         return NULL;
     return ll_compare_int(&s->e, LLVMIntEQ, simd_bits(s, move->mask), -1);
 }
@@ -51,7 +52,7 @@ static LLVMValueRef load_masked(Simd *s, const Move *move) {
 
 static LLVMValueRef load(Simd *s, const Move *move) {
     Emitter *e = &s->e;
-    LLVMValueRef plain = is_plain(s, move), whole, part;
+    LLVMValueRef plain = is_plain(s, move, false), whole, part;
     if (move->pattern == PATTERN_SAME) {
         Guard any = guard_begin(e, simd_any(s, move->mask));
         whole = LLVMBuildLoad2(e->builder, move->element, move->address, "");
@@ -103,7 +104,7 @@ static void store_first(Simd *s, const Move *move, LLVMValueRef x) {
 
 static void store(Simd *s, const Move *move, LLVMValueRef x) {
     Emitter *e = &s->e;
-    LLVMValueRef plain = is_plain(s, move);
+    LLVMValueRef plain = is_plain(s, move, true);
     Guard guard = {0};
     if (plain) {
         guard = guard_begin(e, plain);

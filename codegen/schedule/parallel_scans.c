@@ -113,6 +113,4 @@ static bool mark_scan(Builder *b, Op *op) {
     return !obstacle;
 }
 
-bool pass_parallel_scans(Function *fn, const Target *target) {
-    return fn->stage == STAGE_LOOP && target->lanes > 1 && rewrite_ops(fn, mark_scan);
-}
+bool pass_parallel_scans(Function *fn) { return fn->stage == STAGE_LOOP && rewrite_ops(fn, mark_scan); }

@@ -13,7 +13,7 @@ bool pass_pack_factors(Function *fn, const Target *target);
 bool pass_tabulate_loads(Function *fn, const Target *target);
 bool pass_unroll_scans(Function *fn, const Target *target);
 bool pass_expand_dma(Function *fn, const Target *target);
-bool pass_parallel_scans(Function *fn, const Target *target);
+bool pass_parallel_scans(Function *fn);
 bool pass_gather_atomics(Function *fn, const Target *target);
 bool pass_keep_exponentials(Function *fn, const Target *target);
 bool pass_pack_panels(Function *fn, const Target *target);
