@@ -158,6 +158,14 @@ static void lay_single(Variant *variant) {
     text_puts(&variant->description, "one point at a time to a thread");
 }
 
+/* Merging the lanes then costs more than a short row's own terms, and more than gathering them with a row to a lane. */
+static bool only_folds_math(const Survey *s) {
+    bool only_folds = !s->team_scratch_bytes && !loop_is_irregular(s, lane_axis(s)) && !loop_is_small(lane_axis(s));
+    VEC_FOR(loop, &s->teams)
+        only_folds &= (*loop)->kind == OP_REDUCE;
+    return only_folds && op_holds(s->main, MATH);
+}
+
 /* A row that is shorter than a tile would run wholly under masks. */
 static void plan_short_rows(Variants *variants) {
     const Survey *s = variants->original;
@@ -168,7 +176,10 @@ static void plan_short_rows(Variants *variants) {
         !variant_start(variants, &variant, FLAVOUR_SCALAR, variants_extent_at_most(variants, s->main, tile - 1)))
         return;
     variant.threads = s->target->simd_lanes;
-    lay_rows(&variant, 1);
+    if (only_folds_math(&variant.survey))
+        lay_points(&variant);
+    else
+        lay_rows(&variant, 1);
     variant_finish(variants, &variant);
 }
 
