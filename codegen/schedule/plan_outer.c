@@ -10,7 +10,7 @@
 #include "support/numbers.h"
 
 enum {
-    SIDE_REGISTERS = 8, // Along each side of a thread's square.
+    SIDE_POINTS = 8, // Along each side of a thread's square.
     BLOCK_THREADS = 128,
     ACROSS_LANES = 16, // Of a warp, along one side and the reduction.
     STEP_TERMS = 2,    // More would cost a resident block in registers.
@@ -78,11 +78,6 @@ static bool find_outer(const Survey *s, Outer *outer) {
     return false;
 }
 
-/* Results along each side of the largest square. */
-static int widest_side(const Outer *outer) {
-    return type_bytes(op_result(outer->reduce, 0)->type) > 4 ? SIDE_REGISTERS / 2 : SIDE_REGISTERS;
-}
-
 static int vector_along(const Variant *variant, const Outer *outer, const Op *loop, int most) {
     const Survey *s = &variant->survey;
     bool pays = variant->flavour == FLAVOUR_WHOLE && operand_lies_along(s, outer->reduce, loop);
@@ -133,7 +128,7 @@ void plan_outer(Variants *variants) {
     Outer outer;
     if (variants->original->target->lanes == 1 || !find_outer(variants->original, &outer))
         return;
-    int side = widest_side(&outer);
+    int side = SIDE_POINTS;
     add_squares(variants, FLAVOUR_WHOLE, side, squares_fill(variants, &outer, side));
     add_squares(variants, FLAVOUR_WHOLE, side / 2, squares_fill(variants, &outer, side / 2));
     add_squares(variants, FLAVOUR_SCALAR, side / 2, squares_fill(variants, &outer, side / 2));

@@ -9,9 +9,11 @@
 
 enum {
     BLOCK_THREADS = 256,
-    LIGHT_OPS = 96,        // Up to here a point is too little work for a thread.
-    HEAVY_OPS = 400,       // From here on it is too much code to repeat.
-    SCALAR_REPEAT = 4,     // Light points a thread, where they cannot form a vector.
+    LIGHT_OPS = 96,    // Up to here a point is too little work for a thread.
+    HEAVY_OPS = 400,   // From here on it is too much code to repeat.
+    SCALAR_REPEAT = 4, // Light points a thread, where they cannot form a vector.
+    STREAM_OPS = 32,
+    STREAM_LOADS = 8,
     WINDOW_ROWS = 8,       // That a thread takes, where a window slides down them.
     REUSE_REPEAT = 4,      // Points that share a load from an inner loop, in one thread's registers.
     SHARED_SCAN_COST = 6,  // Warps that share a scan meet for every tile, so it takes this many times fewer points.
@@ -219,6 +221,27 @@ static int lay_lanes(const Survey *s, Op *lanes, Flavour flavour, int most_lanes
     return layout.spread;
 }
 
+/* Whether the grid does little more than add up columns of one array. */
+static bool is_light_stream(const Survey *s, const Op *lanes) {
+    int streams = 0;
+    VEC_FOR(access, &s->accesses)
+        streams += access->in_loop && access->near == lanes;
+    const Op *loop = s->teams.count == 1 ? s->main : NULL;
+    return loop && streams == 1 && loop->kind == OP_REDUCE && loop->results.count == 1 && !loop_holds_loops(loop) &&
+           !loop_is_irregular(s, loop) && !op_has_attr(loop, ATTR_TILE) && window_size(s) == 1 &&
+           op_parent(loop) == s->axes.items[s->axes.count - 1] && s->num_ops <= STREAM_OPS &&
+           layout_slots(loop_layout(lanes)) <= 8;
+}
+
+/* Such a launch has few threads, so each needs many loads in flight. Left alone, ptxas would save their registers. */
+static void deepen_stream(Variant *variant) {
+    const Survey *s = &variant->survey;
+    Layout layout = loop_layout(s->main);
+    layout.repeat = STREAM_LOADS;
+    loop_set_layout(s->main, layout);
+    op_set_attr(s->grid, ATTR_RESIDENT, 4 * BLOCK_THREADS / variant->threads);
+}
+
 static void add_points(Variants *variants, Flavour flavour, int most_lanes, Value *condition) {
     Variant variant;
     if (!variant_start(variants, &variant, flavour, condition))
@@ -239,6 +262,8 @@ static void add_points(Variants *variants, Flavour flavour, int most_lanes, Valu
     int points = 1;
     VEC_FOR(axis, &s->axes)
         points *= layout_slots(loop_layout(*axis));
+    if (points == layout_slots(loop_layout(lanes)) && is_light_stream(s, lanes) && variant.threads == BLOCK_THREADS)
+        deepen_stream(&variant);
     text_printf(&variant.description, "%d point%s to a thread, %d thread%s along '%s'", points, points > 1 ? "s" : "",
                 loop_layout(lanes).spread, loop_layout(lanes).spread > 1 ? "s" : "", loop_name(lanes));
     variant_finish(variants, &variant);
@@ -290,6 +315,8 @@ static void add_columns(Variants *variants, Flavour flavour, Value *condition) {
         Layout run = {.vector = team.repeat, .spread = team.spread, .spacing = team.spacing, .repeat = 1};
         loop_set_layout(*loop, (*loop)->kind == OP_SCAN ? run : team);
     }
+    if (is_light_stream(s, lanes))
+        deepen_stream(&variant);
     text_printf(&variant.description, "%d points to a block, along '%s'; %d threads share each loop over '%s'",
                 (int)layout_tile(layout), loop_name(lanes), team.spread, loop_name(s->main));
     variant_finish(variants, &variant);

@@ -174,15 +174,6 @@ static bool fits_registers(const Rows *rows, RowShape shape) {
     return layout_slots(shape.row) * max_i64(rows->kept_arrays, 1) <= budget;
 }
 
-/* Whether a row could be held without vectors, by a team smaller than usual. */
-static bool can_be_short(const Survey *s) {
-    bool can = survey_host_knows_range(s, s->main) && loop_constant_extent(s->main) < 0 && !s->team_scratch_bytes &&
-               !survey_has_irregular_axis(s) && s->num_ops <= LIGHT_OPS && !op_has_attr(s->main, ATTR_TILE);
-    VEC_FOR(team, &s->teams)
-        can &= is_plain(s, *team) && loops_share_range(*team, s->main) && loop_is_parallel(*team);
-    return can;
-}
-
 /* Buckets of row length, each twice the one before. Only a row's whole vectors count: its ends have their own slots. */
 static void add_rows_at_once(const Rows *rows) {
     const Op *main = rows->s->main;
@@ -190,8 +181,6 @@ static void add_rows_at_once(const Rows *rows) {
     int64_t longest = (int64_t)rows->s->target->lanes * rows->repeat * (rows->flavour == FLAVOUR_WHOLE ? 2 : 1);
     longest = rows->kept_arrays ? INT32_MAX : longest;
     int64_t vectors = extent >= 0 ? max_i64(extent / rows->vector, 1) : rows->least_spread;
-    if (rows->flavour == FLAVOUR_RAGGED && can_be_short(rows->s))
-        vectors *= 2;
     for (; vectors <= longest; vectors *= 2) {
         RowShape shape = at_once(rows, vectors);
         if (!fits_registers(rows, shape))
@@ -330,13 +319,29 @@ static void add_short_loaded_rows(Variants *variants) {
     }
 }
 
+/* Whether a row could be held without vectors, by a team smaller than usual. */
+static bool can_be_short(const Survey *s) {
+    bool can = survey_host_knows_range(s, s->main) && loop_constant_extent(s->main) < 0 && !s->team_scratch_bytes &&
+               !survey_has_irregular_axis(s) && s->num_ops <= LIGHT_OPS && !op_has_attr(s->main, ATTR_TILE);
+    VEC_FOR(team, &s->teams)
+        can &= is_plain(s, *team) && loops_share_range(*team, s->main) && loop_is_parallel(*team);
+    return can;
+}
+
 /* An element at a time. On a row this short, shifting to its alignment would cost more than vectors save. */
-static void add_short_rows(Variants *variants, int spread, int repeat) {
+static void add_short_rows(Variants *variants, int spread, int elements) {
     Rows rows = rows_of(variants, FLAVOUR_SCALAR, variants_always(variants));
-    Layout row = {.vector = 1, .spread = spread, .spacing = 1, .repeat = repeat, .steps = 1};
+    Layout row = {.vector = 1, .spread = spread, .spacing = 1, .repeat = elements / spread, .steps = 1};
     if (can_be_short(rows.s))
         add_rows(&rows, (RowShape){row, spread == 1 ? 2 : 1, STREAM_THREADS},
                  variants_extent_at_most(variants, rows.s->main, layout_tile(row)));
+}
+
+static bool writes_rows(const Survey *s) {
+    VEC_FOR(team, &s->teams)
+        if (op_holds(*team, WRITES))
+            return true;
+    return false;
 }
 
 void plan_rows(Variants *variants) {
@@ -351,8 +356,9 @@ void plan_rows(Variants *variants) {
         Rows rows = rows_of(variants, flavour, variants_always(variants));
         if (flavour == FLAVOUR_RAGGED) {
             add_short_rows(variants, 1, 4);
-            add_short_rows(variants, 2, 6);
-            add_short_rows(variants, 2, 12);
+            // Stores from so few lanes would each fill little of a sector.
+            add_short_rows(variants, writes_rows(s) ? 4 : 2, 12);
+            add_short_rows(variants, writes_rows(s) ? 8 : 2, 24);
         }
         if (!flavour_is_useful(s, s->main, survey_vector(s, s->main), flavour))
             continue;
@@ -362,7 +368,7 @@ void plan_rows(Variants *variants) {
         }
         bool is_fallback = flavour == FLAVOUR_SCALAR && survey_vector(s, s->main) > 1;
         if (is_fallback)
-            add_short_rows(variants, 16, 8);
+            add_short_rows(variants, 16, 128);
         else if (survey_host_knows_range(s, s->main) && is_plain(s, s->main))
             add_rows_at_once(&rows);
         add_rows_streamed(&rows);

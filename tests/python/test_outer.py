@@ -43,7 +43,7 @@ class Squares(unittest.TestCase):
         self.check("i32", "i, k", "j, k", "min({} + {} for k in K)", reference, (523, 521, 19), GPU_TARGETS)
 
     def test_wide_products(self):
-        self.check("f64", "i, k", "k, j", "sum({} * {} for k in K)", lambda a, b: a @ b.T, (261, 262, 17), GPU_TARGETS)
+        self.check("f64", "i, k", "k, j", "sum({} * {} for k in K)", lambda a, b: a @ b.T, (523, 522, 17), GPU_TARGETS)
 
 
 if __name__ == "__main__":
