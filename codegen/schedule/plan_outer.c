@@ -96,7 +96,8 @@ static void add_squares(Variants *variants, Flavour flavour, int side, Value *co
         return;
     bool shares_terms = !operand_lies_along(&variant.survey, outer.reduce, outer.lanes);
     int team = shares_terms ? TEAM_LANES : 1, across = ACROSS_LANES / team;
-    int terms = shares_terms ? 2 * STEP_TERMS : STEP_TERMS;
+    bool is_wide = type_bytes(op_result(outer.reduce, 0)->type) > 4;
+    int terms = shares_terms && !is_wide ? 2 * STEP_TERMS : STEP_TERMS;
     int vector = vector_along(&variant, &outer, outer.reduce, terms);
     loop_set_layout(outer.reduce, (Layout){.vector = vector, .spread = team, .spacing = 1, .repeat = terms / vector});
     op_set_attr(outer.reduce, ATTR_IN_ORDER, 1);
