@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from grow import reals
+from grow.arrays import Dim
 from grow.choices import choice_part
 from grow.loops import binder, new_index
 from grow.memory import INTEGERS, float_input, load_bool, load_integer, load_real, state_element
@@ -222,6 +223,19 @@ def dot_of_views(p):
     return reals.total(f"{dot}({views[0].text}, {views[1].text})", reals.multiply(*views), max(dim.size, 1))
 
 
+def stencil(p):
+    """Neighbouring elements of one array, as a window, a pooling or an interleaved pair has them."""
+    indices, step, reach = p.indices()[-2:], p.pick(1, 1, 2, 2, 3, 4), p.pick(1, 2, 3, 4, 8)
+    slack = p.pick(reach, reach, 0) if step > reach else reach
+    array = float_input(p, [Dim(f"{step} * {i.dim.text} + {slack}", step * i.dim.size + slack) for i in indices])
+    total = None
+    for _ in p.several("tap", 2, 5):
+        places = [p.pick(i.name, i.name, i.name, f"({i.dim.text} - 1 - {i.name})") for i in indices]
+        tap = array.content.named(array.at(f"{step} * {place} + {p.below(reach + 1)}" for place in places))
+        total = p.pick(reals.add, reals.subtract)(total, tap) if total else tap
+    return total
+
+
 def real_reduction(p, depth, must_be_exact):
     kind = p.weighted({"sum": 8, "max": 3, "min": 1, "prod": 1, "dot": 2})
     if kind == "dot":
@@ -288,8 +302,13 @@ def real_operation(p, depth, must_be_exact):
 def real(p, depth, must_be_exact=False):
     deep = depth > 0
     weights = {"leaf": 3, "operation": 8 * deep, "reduction": 6 * deep * may_reduce(p), "round": deep}
-    kind = p.weighted(weights | {"function": 2 * deep * (not must_be_exact)})
-    if kind == "function":
+    kind = p.weighted(
+        weights
+        | {"function": 2 * deep * (not must_be_exact), "stencil": 2 * deep * bool(p.indices()) * (not p.here.on_host)}
+    )
+    if kind == "stencil":
+        x = stencil(p)
+    elif kind == "function":
         x = real_function(p, real(p, depth - 1))
     elif kind == "round":
         x = whole_number(p, depth - 1)

@@ -108,7 +108,7 @@ def for_some(p, batch, lines):
 
 
 def matmul(p):
-    type = p.weighted({"bf16": 6, "f16": 2, "i8": 2, "f32": 1})
+    type = p.weighted({"bf16": 6, "f16": 2, "i8": 2, "f32": 2})
     head, batch, rows = enter_rows(p, 300)
     columns = new_index(p, side(p, terms_left(p) // 16), whole=0.8)
     shape = p.weighted({"grid": 8, "each": 2, "reduced": 1})
