@@ -151,7 +151,7 @@ def independent(row):
             row.keep(row.sum(x if kind == "sum" else reals.multiply(x, x)))
         elif kind == "max":
             row.keep(row.let(x.named(row.over(p.pick("max", "min"), x.text)).at_least(SPECIAL)))
-        elif kind == "argmax" and x.exact:
+        elif kind == "argmax" and x.exact and len(row.indices) == 1:
             row.lines.append(store(p, row.over(p.pick("argmax", "argmin"), x.text), "i64"))
         elif kind == "tuple":
             a, b, k = p.name("r"), p.name("r"), row.term(lambda: integer(p, 1))

@@ -5,10 +5,10 @@ from grow.bounds import bounds
 from grow.choices import choice_part
 from grow.expressions import condition, integer, integer_type, may_reduce, real
 from grow.loops import binder, new_index
-from grow.memory import INTEGERS, stored
+from grow.memory import INTEGERS, integer_input, own_place, state_element, stored
 from grow.passes import pairs, passes
 from grow.program import POINT, STEP, Index
-from grow.results import result, update_state
+from grow.results import result, store_integer, update_state
 from grow.scans import recurrence, search
 from grow.transfers import transfers
 
@@ -104,9 +104,38 @@ def scratch(p):
     sizes = [size for size in (3, 8, 16, 40, 128, 200, 700, 4096, 70000) if size <= max(p.room, 3)]
     sizes += [70000] * (p.here.work < 4 and p.budget > 5000)  # Too large for the chip.
     dims = [p.new_dim(p.pick(*sizes), known=1)] + [p.new_dim(p.pick(2, 5, 16), known=1) for _ in range(p.chance(0.2))]
-    filled = fill_scratch(p, dims, "each")
+    filled = fill_scratch(p, dims, "each", floats=0.25)
     p.here.preferred = dims
-    return f"{filled}\n{each(p)}"
+    return f"{filled}\n{rounds(p) if p.chance(0.6) else each(p)}"
+
+
+def touch(p):
+    """Reads or writes a state: from all of a point's threads, or from one."""
+    with p.scope():
+        loop = None if p.chance(0.25) else enter_points(p, 2)
+        found = None if p.chance(0.4) else state_element(p, True)
+        value = " + ".join(f"i32({element[0]})" for _ in range(2) if (element := state_element(p, False))) or "1"
+        line = f"{found[0]} = {value} + {integer(p, 0)};" if found else store_integer(p, f"{value} + {integer(p, 1)}")
+    return f"each {loop} {{ {line} }}" if loop else line
+
+
+def rounds(p):
+    """Threads hand values to each other through memory, which takes barriers."""
+    with p.scope():
+        index = new_index(p, p.new_dim(p.pick(3, 2)), whole=0.8)
+        repeats = p.chance(0.6)
+        if repeats:
+            p.enter(index, STEP)
+        lines = [f"if {condition(p, 0)} {{ {touch(p)} }}" if p.chance(0.15) else touch(p) for _ in p.several("touch", 2, 3)]
+    return "\n".join([f"scan {binder(p, index, 'unroll')} {{", *lines, "}"] if repeats else lines)
+
+
+def in_place(p):
+    """The same, on the point's own row of a parameter."""
+    dim, (dims, _) = p.dim(), own_place(p, steps=0)
+    p.here.states += [(integer_input(p, [*dims, dim], "i32", "inout"), 0)] * 8
+    p.here.preferred = [dim]
+    return rounds(p)
 
 
 @choice_part
@@ -114,7 +143,7 @@ def statement(p, is_last):
     nests, loops = p.here.depth < 5 - p.is_brief, may_reduce(p)
     weights = {result: 22, passes: 12 * loops, recurrence: 9 * loops, pairs: 2 * loops, search: 1.5, bounds: 3}
     weights |= {each: 6 * nests * loops, branch: 4 * nests, scan: 4 * nests * loops, loop_while: nests}
-    weights |= {scratch: 4 * nests * loops, transfers: 5 * (p.room >= 16 and len(p.here.loops) < 4)}
+    weights |= {scratch: 4 * nests * loops, in_place: 3 * nests * loops, transfers: 5 * (p.room >= 16 and len(p.here.loops) < 4)}
     weights |= {let: 25 * (not is_last), variable: 15 * (not is_last), assign: 30 * bool(p.here.variables)}
     return p.weighted(weights | {update_state: 150 * p.here.updates})(p)
 
