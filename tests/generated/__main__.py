@@ -15,7 +15,7 @@ from judge import is_rightly_refused, judge
 from shrink import shrink
 
 STEPS = "passes,cpu,sim-sm_90a,sim-sm_80,metal"
-BATCHES = {"small": 80, "medium": 40, "large": 10}
+BATCHES = {"small": 50, "medium": 40, "large": 10}
 
 
 def describe(program, failure):

@@ -115,9 +115,17 @@ static bool is_plain_store(Nest *nest, const Op *op) {
     return nest_is_columns(nest, access_quad(nest, op));
 }
 
+/* The boxed stores of a grid share their buffers, which have one element type. */
+static bool suits_store_buffers(const Nest *nest, const Op *store) {
+    FOR_NESTED_OPS(op, loop_body(nest->grid))
+        if (op->kind == OP_STORE && op_has_attr(op, ATTR_BOXED))
+            return access_array(op)->type == access_array(store)->type;
+    return op_has_attr(nest->grid, ATTR_STORE_BUFFERS);
+}
+
 static bool plan_box_store(Draft *d, Op *store) {
     Nest *nest = &d->nest;
-    if (!op_has_attr(nest->grid, ATTR_STORE_BUFFERS) || !is_plain_store(nest, store))
+    if (!is_plain_store(nest, store) || !suits_store_buffers(nest, store))
         return false;
     Value *array = access_array(store);
     const Op *columns = access_quad(nest, store);

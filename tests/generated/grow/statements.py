@@ -126,7 +126,9 @@ def rounds(p):
         repeats = p.chance(0.6)
         if repeats:
             p.enter(index, STEP)
-        lines = [f"if {condition(p, 0)} {{ {touch(p)} }}" if p.chance(0.15) else touch(p) for _ in p.several("touch", 2, 3)]
+        lines = [
+            f"if {condition(p, 0)} {{ {touch(p)} }}" if p.chance(0.15) else touch(p) for _ in p.several("touch", 2, 3)
+        ]
     return "\n".join([f"scan {binder(p, index, 'unroll')} {{", *lines, "}"] if repeats else lines)
 
 
@@ -143,7 +145,11 @@ def statement(p, is_last):
     nests, loops = p.here.depth < 5 - p.is_brief, may_reduce(p)
     weights = {result: 22, passes: 12 * loops, recurrence: 9 * loops, pairs: 2 * loops, search: 1.5, bounds: 3}
     weights |= {each: 6 * nests * loops, branch: 4 * nests, scan: 4 * nests * loops, loop_while: nests}
-    weights |= {scratch: 4 * nests * loops, in_place: 3 * nests * loops, transfers: 5 * (p.room >= 16 and len(p.here.loops) < 4)}
+    weights |= {
+        scratch: 4 * nests * loops,
+        in_place: 3 * nests * loops,
+        transfers: 5 * (p.room >= 16 and len(p.here.loops) < 4),
+    }
     weights |= {let: 25 * (not is_last), variable: 15 * (not is_last), assign: 30 * bool(p.here.variables)}
     return p.weighted(weights | {update_state: 150 * p.here.updates})(p)
 

@@ -8,6 +8,9 @@
 #include "tests/generated/runner/record.h"
 
 #include <dlfcn.h>
+#include <string.h>
+
+enum { POOL_BYTES = 16 << 20 };
 
 EMBED(public_header, RUNTIME_HEADER_PATH);
 
@@ -31,38 +34,68 @@ static void *build_library(const Generated *generated) {
     return library;
 }
 
-static kiln_status call_on(kiln_stream *stream, const kiln_function *function, const Call *call, Arena *arena) {
-    uint64_t *arguments = ARENA_ARRAY(arena, uint64_t, call->params.count);
-    void **memory = ARENA_ARRAY(arena, void *, call->params.count);
+typedef struct {
+    kiln_stream *stream;
+    void *pool; // NULL if each array gets an allocation.
+} Machine;
+
+/* Some of a call's arrays, side by side. */
+typedef struct {
+    Text bytes;
+    void *memory;
+} Allocation;
+
+static kiln_status call_on(Machine machine, const kiln_function *function, const Call *call, Arena *arena) {
+    int count = call->params.count;
+    Allocation *allocations = ARENA_ARRAY(arena, Allocation, count);
+    size_t *starts = ARENA_ARRAY(arena, size_t, count);
+    for (int i = 0; i < count; i++) {
+        Text *bytes = &allocations[machine.pool ? 0 : i].bytes;
+        bytes->arena = arena;
+        while (bytes->length % KILN_ALIGNMENT)
+            text_append(bytes, "\xff", 1);
+        starts[i] = bytes->length;
+        if (call->params.items[i]->kind == OP_ARRAY)
+            text_append(bytes, call->arrays[i].data, (size_t)array_bytes(&call->arrays[i]));
+    }
     kiln_status status = KILN_OK;
-    for (int i = 0; i < call->params.count && !status; i++) {
-        size_t bytes = (size_t)array_bytes(&call->arrays[i]);
-        if (call->params.items[i]->kind == OP_ARRAY && bytes) {
-            status = kiln_alloc(stream, bytes, &memory[i]);
-            status = status ? status : kiln_upload(stream, memory[i], call->arrays[i].data, bytes);
-        }
-        arguments[i] = (uintptr_t)memory[i] + call->scalars[i];
+    for (Allocation *a = allocations; a < allocations + count && !status; a++) {
+        a->memory = a->bytes.length <= POOL_BYTES ? machine.pool : NULL;
+        if (a->bytes.length && !a->memory)
+            status = kiln_alloc(machine.stream, a->bytes.length, &a->memory);
+        if (a->bytes.length && !status)
+            status = kiln_upload(machine.stream, a->memory, a->bytes.chars, a->bytes.length);
     }
-    status = status ? status : function->call(stream, arguments);
-    kiln_status later = kiln_sync(stream);
-    for (int i = 0; i < call->params.count; i++) {
-        if (memory[i] && param_is_output(call->params.items[i]))
-            kiln_download(stream, call->arrays[i].data, memory[i], (size_t)array_bytes(&call->arrays[i]));
-        kiln_free(stream, memory[i]);
+    uint64_t *arguments = ARENA_ARRAY(arena, uint64_t, count);
+    for (int i = 0; i < count; i++) {
+        uintptr_t start = (uintptr_t)allocations[machine.pool ? 0 : i].memory + starts[i];
+        arguments[i] = call->scalars[i] + (call->params.items[i]->kind == OP_ARRAY ? start : 0);
     }
+    status = status ? status : function->call(machine.stream, arguments);
+    kiln_status later = kiln_sync(machine.stream);
+    for (Allocation *a = allocations; a < allocations + count; a++) {
+        if (a->bytes.length && a->memory)
+            kiln_download(machine.stream, a->bytes.chars, a->memory, a->bytes.length);
+        if (a->memory != machine.pool)
+            kiln_free(machine.stream, a->memory);
+    }
+    for (int i = 0; i < count; i++)
+        if (param_is_output(call->params.items[i]))
+            memcpy(call->arrays[i].data, allocations[machine.pool ? 0 : i].bytes.chars + starts[i],
+                   (size_t)array_bytes(&call->arrays[i]));
     return status ? status : later;
 }
 
-static void run_case(Case *c, const char *step, kiln_stream *stream, const kiln_function *function) {
+static void run_case(Case *c, const char *step, Machine machine, const kiln_function *function) {
     Arena arena = {0};
     Call call = call_copy(&c->initial, &arena);
     record_begin(c, step);
-    kiln_status status = call_on(stream, function, &call, &arena);
+    kiln_status status = call_on(machine, function, &call, &arena);
     const char *word = status == KILN_OK        ? "ok"
                        : status == KILN_FAULT   ? "fault"
                        : status == KILN_REFUSED ? "refused"
                                                 : "error";
-    record_end(c, word, status ? kiln_error(stream) : NULL, &call);
+    record_end(c, word, status ? kiln_error(machine.stream) : NULL, &call);
     arena_release(&arena);
 }
 
@@ -84,9 +117,13 @@ static bool build_and_run(const Batch *batch, Job *job) {
     kiln_stream *stream;
     if (kiln_open(device == DEVICE_CUDA ? KILN_CUDA : device == DEVICE_METAL ? KILN_METAL : KILN_CPU, 0, &stream))
         return job_fail(job, "%s", kiln_error(NULL));
+    Machine machine = {.stream = stream};
+    if (batch->is_pooled)
+        kiln_alloc(stream, POOL_BYTES, &machine.pool);
     VEC_FOR(each, &batch->cases)
-        run_case(each->c, batch->name, stream,
+        run_case(each->c, batch->name, machine,
                  dlsym(library, host_descriptor_symbol(&generated.file, each->lowered.functions.items[0])));
+    kiln_free(stream, machine.pool);
     kiln_close(stream);
     return true;
 }

@@ -14,6 +14,7 @@ typedef struct {
     const Target *target;
     CpuModel cpu;
     bool only_compiles;
+    bool is_pooled; // A call's arrays share an allocation: far fewer waits for a GPU, but no tool sees their bounds.
     VEC(Lowered) cases;
 } Batch;
 

@@ -1,7 +1,8 @@
 /* run_cases STEP,STEP… NAME…
  *
  * Runs each case of the current folder in the interpreter, and then takes the steps: `passes` interprets it after each
- * pass that changes it, and the others are targets. It judges nothing: see record.h. */
+ * pass that changes it, `pooled` is described in devices.h, and the others are targets. It judges nothing: see
+ * record.h. */
 #include "codegen/sim/sim.h"
 #include "tests/generated/runner/devices.h"
 #include "tests/generated/runner/record.h"
@@ -125,9 +126,11 @@ int main(int argc, char **argv) {
             if (words_find(&steps, batch->name) >= 0 && lower(c, optimised, batch->name, batch->target, &lowered))
                 VEC_PUSH(&arena, &batch->cases, (Lowered){c, lowered});
     }
-    for (Batch *batch = batches; batch < batches + COUNT_OF(batches); batch++)
+    for (Batch *batch = batches; batch < batches + COUNT_OF(batches); batch++) {
+        batch->is_pooled = words_find(&steps, "pooled") >= 0;
         if (batch->cases.count)
             batch_run(batch);
+    }
     for (int i = 0; i < argc - 2; i++)
         case_destroy(&cases[i]);
     arena_release(&arena);
