@@ -54,7 +54,7 @@ def row(name: str, result: Result, rate: float | None, ceiling: float | None) ->
     if rate is None:
         return [name, shown]
     us = times(result)
-    scale, unit = RATE_UNITS.get(result["ceiling"], (1e9, "GB/s"))
+    scale, unit = rate_unit(result)
     return [
         name,
         shown,
@@ -65,12 +65,24 @@ def row(name: str, result: Result, rate: float | None, ceiling: float | None) ->
     ]
 
 
-def table(results: dict[str, Result]) -> str:
-    rates = {name: r["work"] / min(times(r).values()) * 1e6 for name, r in results.items() if times(r)}
-    ceilings = {
+def best_rates(results: dict[str, Result]) -> dict[str, float]:
+    return {name: r["work"] / min(times(r).values()) * 1e6 for name, r in results.items() if times(r)}
+
+
+def measured_ceilings(results: dict[str, Result]) -> dict[str, float | None]:
+    rates = best_rates(results)
+    return {
         kind: max((rate for name, rate in rates.items() if fnmatchcase(name, source)), default=None)
         for kind, source in CEILING_SOURCE.items()
     }
+
+
+def rate_unit(result: Result) -> tuple[float, str]:
+    return RATE_UNITS.get(result["ceiling"], (1e9, "GB/s"))
+
+
+def table(results: dict[str, Result]) -> str:
+    rates, ceilings = best_rates(results), measured_ceilings(results)
     rows = [list(COLUMNS), ["---"] * len(COLUMNS)]
     rows += [row(name, r, rates.get(name), ceilings.get(r.get("ceiling", ""))) for name, r in results.items()]
     return "\n".join(f"| {' | '.join(cells + [''] * (len(COLUMNS) - len(cells)))} |" for cells in rows)

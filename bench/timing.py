@@ -12,6 +12,7 @@ from workload import DEVICE, OwnStream, Result, Run, Workload, describe, is_yard
 
 ROUNDS = 5
 TRIAL_CALLS = 7
+HOPELESS = 20  # A contender this many times slower than the best keeps the time of its trial.
 REST_S = 0.05  # Before a matrix burst, so that no contender inherits another's power throttling.
 
 
@@ -129,6 +130,10 @@ def race(workload: Workload, settings: Settings) -> Result:
             calls = max(3, int(settings.burst_ms * 1e3 / max(1, entry["tried"][entry["config"]])))
             finalists.append((entry, configs[entry["config"]], calls))
 
+    trials = [entry["tried"][entry["config"]] for entry, _, _ in finalists]
+    for (entry, _, _), us in zip(finalists, trials, strict=True):
+        entry["us"] = us
+    finalists = [finalist for finalist in finalists if finalist[0]["us"] <= HOPELESS * min(trials)]
     for _ in range(ROUNDS):
         for entry, run, calls in finalists:
             for key, timer in (("rounds_us", single_us), ("stream_rounds_us", stream_us)):
