@@ -58,7 +58,7 @@ def kiln_compile(compiler: Compiler) -> Result:
 
     def milliseconds(example: str, *flags: str) -> float:
         start = time.perf_counter()
-        compiler.run("emit", example_path(example), "--as", "ptx", *flags)
+        compiler.run("emit", example_path(example), "--as", "ptx", "--arch", "sm_90a", *flags)
         return (time.perf_counter() - start) * 1e3
 
     figures = {}
