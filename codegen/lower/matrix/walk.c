@@ -91,6 +91,21 @@ static void lower_late_store(Block *k, Op *store) {
     l->axes[block_depth(k, rows)] = axis;
 }
 
+static void lower_guarded_store(Block *k, Op *store) {
+    Builder *b = k->b;
+    TileList none = {0};
+    Frame rows = frame_of(k, k->nest.rows);
+    int further = loop_tile(k->nest.rows) - (nest_warps(&k->nest) - 1) * MMA_ROWS;
+    Value *end = build_cast(b, TYPE_I64, build_scaled_sum(b, k->warp, MMA_ROWS, block_i32(k, further)));
+    Value *is_inside = build_binary(b, OP_LE, end, build_binary(b, OP_SUB, rows.hi, rows.base));
+    enter_branch(k->l, is_inside);
+    lower_boxed_store(k, store);
+    leave_branch(k->l, &none, &none);
+    enter_branch(k->l, build_unary(b, OP_NOT, is_inside));
+    lower_late_store(k, store);
+    leave_branch(k->l, &none, &none);
+}
+
 static void dispatch(Block *k, Op *op) {
     if (op->kind == OP_GRID || op->kind == OP_EACH)
         lower_each(k, op);
@@ -101,6 +116,8 @@ static void dispatch(Block *k, Op *op) {
     else if (op->kind == OP_ACCUMULATE && op_attr(op, ATTR_MONOID, 0) == MONOID_ADD &&
              is_zero_where_masked(k, op, op_operand(op, 1)))
         lower_unmasked(k, op);
+    else if (op_has_attr(op, ATTR_GUARDED))
+        lower_guarded_store(k, op);
     else if (op_has_attr(op, ATTR_BOXED))
         (op->kind == OP_LOAD ? lower_boxed_load : lower_boxed_store)(k, op);
     else if (op->kind == OP_STORE)

@@ -123,6 +123,7 @@ static bool suits_store_buffers(const Nest *nest, const Op *store) {
     return op_has_attr(nest->grid, ATTR_STORE_BUFFERS);
 }
 
+/* True if no thread is left to store for itself. */
 static bool plan_box_store(Draft *d, Op *store) {
     Nest *nest = &d->nest;
     if (!is_plain_store(nest, store) || !suits_store_buffers(nest, store))
@@ -130,13 +131,14 @@ static bool plan_box_store(Draft *d, Op *store) {
     Value *array = access_array(store);
     const Op *columns = access_quad(nest, store);
     int axis = access_box_axis(nest, store, nest->rows, columns, &(DemandList){0});
-    if (axis < 0 || !boxes_end_with(store, axis, nest->rows, MMA_ROWS) ||
-        !boxes_end_with(store, array_rank(array) - 1, columns, panel_elements(array->type)))
+    if (axis < 0 || !boxes_end_with(store, array_rank(array) - 1, columns, panel_elements(array->type)))
         return false;
     access_box_axis(nest, store, nest->rows, columns, &d->demands);
     require_mappable(d, array);
     op_set_attr(store, ATTR_BOXED, 1);
-    return true;
+    if (!boxes_end_with(store, axis, nest->rows, MMA_ROWS))
+        op_set_attr(store, ATTR_GUARDED, 1);
+    return !op_has_attr(store, ATTR_GUARDED);
 }
 
 static bool is_strip(Nest *nest, const Op *op, DemandList *demands) {

@@ -66,6 +66,9 @@ static inline bool nest_is_ragged(const Nest *nest, const Op *loop) {
     return loop != nest->rows && op_is_within(loop, nest->rows) &&
            dependence_of_range(&nest->deps, loop) & loop_bit(&nest->deps, nest->rows);
 }
+static inline bool nest_host_knows_range(const Nest *nest, const Op *loop) {
+    return !value_is_inside(loop_lo(loop), nest->grid) && !value_is_inside(loop_hi(loop), nest->grid);
+}
 /* Whether an end of a range rises by 0 or 1 from each row to the next. */
 bool nest_end_creeps(Nest *nest, Value *end);
 /* Whether a value that `user` takes is a slice, and the same for all of a block's threads. */

@@ -67,10 +67,9 @@ static void require_payoff(Draft *d, const PackingList *packings, int least_reus
     Value *terms = const_i64(host->fn, 1);
     const Contraction *first = d->nest.contractions.items;
     for (const Op *loop = first->depth; loop && op_is_within(loop, d->nest.grid); loop = op_parent(loop)) {
-        if (!op_has(loop, LOOP) || value_is_inside(loop_lo(loop), d->nest.grid) ||
-            value_is_inside(loop_hi(loop), d->nest.grid))
+        if (!op_has(loop, LOOP))
             continue;
-        Value *extent = build_extent(host, loop);
+        Value *extent = nest_host_knows_range(&d->nest, loop) ? build_extent(host, loop) : const_i64(host->fn, 0);
         bool is_side = loop == d->nest.rows || loop == first->columns;
         require_at_least(d, extent, is_side ? least_reuse : 1);
         terms =
@@ -108,21 +107,35 @@ static Value *copy_slice(Builder *b, const Nest *nest, Map *copies, Value *value
     return copy;
 }
 
-/* The padding is written too, with whatever the slice gives there. The product keeps it out of its sums. */
-static void build_copy(const Nest *nest, Packing *p) {
+static Value *enter_axis(Builder *b, const Op *like, Value *size) {
+    Value *index = build_axis(b, like, const_i64(b->fn, 0), size);
+    op_remove_attr(value_loop(index), ATTR_TILE);
+    return index;
+}
+
+/* The padding is written too, with whatever the slice gives there: the product keeps it out of its sums. With `run`
+ * elements to a point, the stores can be vectors even though the loads cannot. */
+static void build_copy(const Nest *nest, Packing *p, int run) {
     Builder b = builder_before(nest->grid);
+    int last = p->loops.count - 1;
     Value *sizes[MAX_MAP_RANK], *indices[MAX_MAP_RANK];
-    for (int axis = 0; axis < p->loops.count; axis++)
+    for (int axis = 0; axis <= last; axis++)
         sizes[axis] = build_packed_size(&b, p, axis);
     p->array = build_scratch(&b, p->value->type, SPACE_DEVICE, sizes, p->loops.count);
     p->array->name = module_intern(b.fn->module, "packed");
-    Map copies = {.arena = nest->arena};
-    for (int axis = 0; axis < p->loops.count; axis++) {
-        indices[axis] = build_axis(&b, p->loops.items[axis], const_i64(b.fn, 0), sizes[axis]);
-        op_remove_attr(value_loop(indices[axis]), ATTR_TILE);
-        map_put(&copies, loop_index(p->loops.items[axis]), indices[axis]);
+    sizes[last] = build_binary_int(&b, OP_DIV, sizes[last], run);
+    for (int axis = 0; axis <= last; axis++)
+        indices[axis] = enter_axis(&b, p->loops.items[axis], sizes[axis]);
+    if (run > 1) // A line's worth of lanes, so that a warp also reads well from a transposed array.
+        op_set_attr(value_loop(indices[last]), ATTR_TILE, PANEL_BYTES / CHUNK_BYTES);
+    Value *first = build_binary_int(&b, OP_MUL, indices[last], run);
+    for (int element = 0; element < run; element++) {
+        indices[last] = build_binary_int(&b, OP_ADD, first, element);
+        Map copies = {.arena = nest->arena};
+        for (int axis = 0; axis <= last; axis++)
+            map_put(&copies, loop_index(p->loops.items[axis]), indices[axis]);
+        build_store(&b, p->array, const_bool(b.fn, true), indices, copy_slice(&b, nest, &copies, p->value));
     }
-    build_store(&b, p->array, const_bool(b.fn, true), indices, copy_slice(&b, nest, &copies, p->value));
 }
 
 static void read_from_copy(const Packing *p) {
@@ -197,7 +210,7 @@ static bool add_branch(const Survey *s, const Op *rows, Choice choice) {
     if (choice == PACK_RIGHT && !array_is_strided(access_array(packings.items->value->op)))
         op_set_attr(d.nest.grid, ATTR_FEW_SIZES, 1);
     VEC_FOR(p, &packings)
-        build_copy(&d.nest, p);
+        build_copy(&d.nest, p, choice == PACK_STAGED ? 1 : chunk_elements(p->value->type));
     VEC_FOR(p, &packings)
         read_from_copy(p);
     return true;

@@ -70,28 +70,34 @@ bool can_pair_blocks(Nest *nest, const Staging *staging) {
 
 static Value *build_cycles(Builder *host, double cycles) { return const_i64(host->fn, (int64_t)cycles); }
 
-/* To load so many lines of a factor, which a tensor map brings. */
-static Value *build_load_cycles(Builder *host, Factor factor, double lines) {
+/* To load a factor's part of a tile of this loop. What lies past the loop's end costs next to nothing. */
+static Value *build_load_cycles(Builder *host, const Nest *nest, Factor factor, const Op *loop) {
     const Value *array = access_array(factor.value->op);
-    int last = array_rank(array) - 1;
+    int last = array_rank(array) - 1, sharers = loop == nest->rows ? 1 : grid_cluster(nest->grid);
     Value *pitch = array_is_strided(array) ? array_stride(array, last - 1) : array_size(array, last);
     Value *skew = build_binary_int(host, OP_AND, pitch, panel_elements(array->type) - 1);
-    return build_select(host, build_binary_int(host, OP_EQ, skew, 0), build_cycles(host, lines * CYCLES_PER_LINE),
-                        build_cycles(host, lines * CYCLES_PER_SKEWED_LINE));
+    Value *lines = const_i64(host->fn, loop_tile(loop));
+    if (nest_host_knows_range(nest, loop))
+        lines = build_binary(host, OP_MIN, lines, build_extent(host, loop));
+    double band = (double)WGMMA_ROWS / sharers;
+    Value *cycles =
+        build_select(host, build_binary_int(host, OP_EQ, skew, 0), build_cycles(host, band * CYCLES_PER_LINE),
+                     build_cycles(host, band * CYCLES_PER_SKEWED_LINE));
+    return build_binary(host, OP_MUL, build_cdiv(host, lines, const_i64(host->fn, WGMMA_ROWS)), cycles);
 }
 
 /* `output` is the loop of columns whose tiles differ from size to size, or NULL. */
 static Value *build_step_cycles(Builder *host, const Nest *nest, const Op *output) {
     double rows = loop_tile(nest->rows), columns = output ? loop_tile(output) : WGMMA_MAX_COLUMNS;
-    double own_columns = columns / grid_cluster(nest->grid);
-    const Product *product = nest->contractions.items->products.items;
-    Value *loads = build_cycles(host, (rows + own_columns) * CYCLES_PER_LINE);
-    if (output && product->left.is_staged && grid_filling(nest->grid) == FILLING_TENSORS) {
-        loads = build_load_cycles(host, product->left, rows);
-        loads = build_binary(host, OP_ADD, loads, build_load_cycles(host, product->right, own_columns));
-    }
     double products = rows * columns * CYCLES_PER_SUM * (rows > 2 * WGMMA_ROWS ? THIRD_GROUP_FACTOR : 1);
-    return build_binary(host, OP_MAX, loads, build_cycles(host, products));
+    double lines = (rows + columns) * CYCLES_PER_LINE;
+    Value *cycles = build_cycles(host, products > lines ? products : lines);
+    const Product *product = nest->contractions.items->products.items;
+    if (!output || !product->left.is_staged || grid_filling(nest->grid) != FILLING_TENSORS)
+        return cycles;
+    Value *left = build_load_cycles(host, nest, product->left, nest->rows);
+    Value *loads = build_binary(host, OP_ADD, left, build_load_cycles(host, nest, product->right, output));
+    return build_binary(host, OP_MAX, cycles, loads);
 }
 
 /* Under a range that moves with the rows, blocks even out their work, but a taller tile wastes more at the edge. */
@@ -113,8 +119,7 @@ Value *build_launch_cost(Builder *host, const Nest *nest, const Target *target) 
         if (loop->kind != OP_REDUCE && nest_is_columns(nest, loop) && !nest_is_whole(nest, loop))
             output = loop;
         is_ragged |= nest_is_ragged(nest, loop);
-        if ((loop->kind != OP_GRID && loop != output) || value_is_inside(loop_lo(loop), nest->grid) ||
-            value_is_inside(loop_hi(loop), nest->grid))
+        if ((loop->kind != OP_GRID && loop != output) || !nest_host_knows_range(nest, loop))
             continue;
         Value *tile = const_i64(host->fn, (int64_t)loop_tile(loop) * (loop == nest->rows ? cluster : 1));
         Value **count = loop->kind == OP_GRID ? &items : &repeats;
