@@ -8,6 +8,10 @@ from shared_library import SharedLibrary
 
 RUNS = 1000
 HEADS, LENGTH = 24, 1000
+# It stays on the device, and spoils what it has compared, so that the next run must write every element again.
+COMPARE = """kernel compare(first: u16[N], inout again: u16[N], inout changes: i64[1]) {
+  grid n in N { if first[n] != again[n] { atomic changes[0] += 1; } again[n] = 0xffff; }
+}"""
 
 
 @unittest.skipUnless("cuda" in TARGETS, "there is no GPU")
@@ -20,19 +24,22 @@ class SameBits(unittest.TestCase):
 
     def repeat(self, example, function, inputs, outputs, *sizes):
         """`inputs` are arrays and scalars, and `outputs` arrays of the right shapes. Returns the outputs' values."""
-        for flags in ((), ("--arch", "sm_80")):
-            with self.subTest(flags=flags), SharedLibrary(EXAMPLES / f"{example}.tile", "cuda", *flags) as library:
+        source = (EXAMPLES / f"{example}.tile").read_text(encoding="utf-8") + COMPARE
+        for arch in ("sm_90a", "sm_80"):
+            with self.subTest(arch=arch), SharedLibrary(source, "cuda", "--arch", arch) as library:
                 given = [library.upload(x) if isinstance(x, np.ndarray) else x for x in inputs]
-                written = [library.upload(np.zeros_like(x)) for x in outputs]
-                first = None
-                for run in range(RUNS):
-                    library.call(function, *given, *written, *sizes)
-                    library.call("kiln_sync")
-                    found = list(map(library.download, written, outputs))
-                    first = first or found
-                    self.assertTrue(all(map(np.array_equal, first, found)), f"run {run} differs")
-                self.assertTrue(all(x.any() for x in first))
-        return first
+                first, again = ([library.upload(np.zeros_like(x)) for x in outputs] for _ in range(2))
+                changes = library.upload(np.zeros(1, "i8"))
+                library.call(function, *given, *first, *sizes)
+                for _ in range(RUNS):
+                    library.call(function, *given, *again, *sizes)
+                    for expected, found, like in zip(first, again, outputs, strict=True):
+                        library.call("launch_compare", expected, found, changes, like.nbytes // 2)
+                library.call("kiln_sync")
+                self.assertEqual(library.download(changes, np.zeros(1, "i8")), 0)
+                values = list(map(library.download, first, outputs))
+                self.assertTrue(all(x.any() for x in values))
+        return values
 
     def test_matmul(self):
         """Pairs of blocks over two rounds, and then packed factors."""

@@ -289,7 +289,8 @@ static bool search(Tiler *t) {
     for (Halving halving = HALVE_STREAMS; halving <= HALVE_ALL; halving++)
         for (int i = 0; i < count; i++) {
             bool next_covers = i + 1 < count && extent >= 0 && extent <= shape_rows(shapes[i]) / 2;
-            bool is_poor = halving == HALVE_STREAMS ? shape_rows(shapes[i]) < WGMMA_ROWS : shapes[i].repeat > 1;
+            bool is_poor = halving == HALVE_STREAMS ? shape_rows(shapes[i]) < WGMMA_ROWS
+                                                    : !has_groups && shape_rows(shapes[i]) > WGMMA_ROWS;
             bool is_allowed = shapes[i].warps <= t->limits.groups * GROUP_WARPS;
             if (is_allowed && !next_covers && !is_poor && try_shape(t, shapes[i], halving))
                 return true;
