@@ -46,7 +46,8 @@ static void print_figures(const DeviceCall *loaded, const Target *target, const 
            samples->seconds[samples->count - 1] * 1e6);
     double rate = bytes ? (double)bytes / median : 0;
     printf("  bandwidth  %.2f GB/s (%" PRId64 " bytes of arrays)\n", rate * 1e-9, bytes);
-    print_ceiling(rate, ceiling_bandwidth(loaded->job, target), "GB/s");
+    if (rate > 0)
+        print_ceiling(rate, ceiling_bandwidth(loaded->job, target), "GB/s");
     print_arithmetic(loaded->job, loaded->call, target, median);
 }
 

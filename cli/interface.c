@@ -151,8 +151,7 @@ bool interface_write_depfile(Job *job, const char *path, const char *target) {
     }
     text_puts(&rule, "\n");
     const char *name = path_name(path);
-    Outputs outputs =
-        outputs_begin(name > path ? arena_strndup(job->arena, path, (size_t)(name - path)) : ".", job->diags);
+    Outputs outputs = outputs_begin(path_folder(job->arena, path), job->diags);
     outputs_write(&outputs, name, rule.chars, rule.length);
     return outputs_commit(&outputs);
 }

@@ -3,6 +3,7 @@
 #include "cli/candidates.h"
 #include "cli/commands.h"
 #include "cli/compare.h"
+#include "cli/outputs.h"
 #include "cli/timing.h"
 #include "cli/tuning.h"
 #include "support/numbers.h"
@@ -221,7 +222,9 @@ static const char *output_path(Job *job) {
     const char *path = job->options.output ? job->options.output : "";
     if (!*path_name(path))
         path = arena_printf(job->arena, "%s%s.tuning", path, job_file_stem(job));
-    return access(path, F_OK) != 0 || tuning_read(job, path, &(Tuning){0}) ? path : NULL;
+    Outputs trial = outputs_begin(path_folder(job->arena, path), job->diags);
+    outputs_discard(&trial);
+    return !trial.failed && (access(path, F_OK) != 0 || tuning_read(job, path, &(Tuning){0})) ? path : NULL;
 }
 
 static bool tune(Job *job) {

@@ -120,6 +120,9 @@ bool tuning_read(Job *job, const char *path, Tuning *tuning) {
         return job_fail(job, "cannot read the tuning file '%s': %s", path, strerror(errno));
     Reader r = {.job = job, .source = source, .rest = source->text};
     next_line(&r);
+    if (!line_is(&r, format_name))
+        return job_fail(job, "'%s' is not a tuning file, or is damaged: it does not start with '%s'", path,
+                        format_name);
     const char *version = take_text(&r, format_name);
     if (!r.failed && strcmp(version, format_version) != 0)
         return job_fail(job, "the tuning file '%s' has version %s, and this Kiln reads version %s", path, version,
@@ -184,7 +187,7 @@ static bool write_file(Job *job, const char *folder, const char *name, const Tun
 bool tuning_save(Job *job, const char *path, const Function *fn, const Target *target, const char *timed,
                  StringList words) {
     const char *name = path_name(path);
-    const char *folder = name > path ? arena_strndup(job->arena, path, (size_t)(name - path)) : ".";
+    const char *folder = path_folder(job->arena, path);
     int lock = open(folder, O_RDONLY | O_CLOEXEC); // Tuners that share the file take turns.
     if (lock >= 0)
         flock(lock, LOCK_EX);

@@ -58,3 +58,8 @@ const char *path_name(const char *path) {
     const char *slash = strrchr(path, '/');
     return slash ? slash + 1 : path;
 }
+
+const char *path_folder(Arena *arena, const char *path) {
+    const char *name = path_name(path);
+    return name > path ? arena_strndup(arena, path, (size_t)(name - path)) : ".";
+}

@@ -17,5 +17,7 @@ const char *words_spaced(Arena *arena, const StringList *words);
 const char *words_hint(Arena *arena, const StringList *choices, const char *word);
 
 bool ends_with(const char *string, const char *suffix);
+/* What comes before the name: with its slash, or else ".". */
+const char *path_folder(Arena *arena, const char *path);
 /* What follows the last slash, if there is one. */
 const char *path_name(const char *path);

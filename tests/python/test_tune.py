@@ -103,6 +103,11 @@ class Tune(unittest.TestCase):
                     self.assertIn(message, process.stderr)
                 self.assertEqual((self.home / "edited.tuning").read_text(), text)
 
+    def test_a_place_that_cannot_be_written_is_found_before_the_search(self):
+        process = self.tune("-o", "rows.tile/rows.tuning")
+        self.assertEqual((process.returncode, process.stdout), (1, ""))
+        self.assertIn("cannot write", process.stderr)
+
     def test_bench_counts_operations_and_measures_ceilings(self):
         (self.home / "product.tile").write_text(
             "kernel product(a: f32[M, K], b: f32[K, N], out c: f32[M, N]) {"
