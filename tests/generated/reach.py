@@ -11,17 +11,22 @@ from pathlib import Path
 from cases import ROOT
 
 BUILD = ROOT / "build-coverage"
-STEPS = "passes,cpu,sim-sm_90a,sim-sm_80,metal,ptx-sm_90a,ptx-sm_80"
+RUNS = [
+    "0..1000 --steps sim-sm_90a,sim-sm_80",
+    "1000..1200 --steps passes,cpu,metal,ptx-sm_90a,ptx-sm_80",
+    "0..40 --scale large --steps sim-sm_90a,metal",
+]
 
 
-def measure(seeds, steps):
+def measure():
     flags = ["-DCMAKE_BUILD_TYPE=Coverage", "-DCMAKE_C_FLAGS=-Og --coverage", "-DCMAKE_EXE_LINKER_FLAGS=--coverage"]
     subprocess.run(["cmake", "-S", ROOT, "-B", BUILD, "-DKILN_WERROR=OFF", "-DKILN_PYTHON=OFF", *flags], check=True)
     subprocess.run(["cmake", "--build", BUILD, "--target", "run_cases"], check=True)
     for counts in BUILD.rglob("*.gcda"):
         counts.unlink()
-    command = [sys.executable, Path(__file__).parent, seeds, "--steps", steps]
-    subprocess.run(command, env=os.environ | {"KILN": str(BUILD / "bin/kiln")}, check=False)
+    for run in RUNS:
+        command = [sys.executable, Path(__file__).parent, *run.split()]
+        subprocess.run(command, env=os.environ | {"KILN": str(BUILD / "bin/kiln")}, check=False)
 
 
 def reached_lines():
@@ -39,12 +44,11 @@ def reached_lines():
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("seeds", nargs="?", help="FIRST..END; without them, the last run is reported")
-    parser.add_argument("--steps", default=STEPS)
+    parser.add_argument("--again", action="store_true", help="report on the last run")
     parser.add_argument("--missed", metavar="FOLDER", help="also print the lines in there that did not run")
     options = parser.parse_args()
-    if options.seeds:
-        measure(options.seeds, options.steps)
+    if not options.again:
+        measure()
     folders = defaultdict(list)
     for path, lines in sorted(reached_lines().items()):
         folders["/".join(path.parts[:2])] += lines.values()

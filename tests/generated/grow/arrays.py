@@ -139,6 +139,18 @@ def with_specials(fill, specials):
     return spoil
 
 
+def with_wild(fill):
+    """One or two indices are off, which is usually a fault."""
+
+    def spoil(random, shape):
+        values = fill(random, shape)
+        for _ in range(random.integers(1, 3)):
+            values.flat[random.integers(values.size)] += random.choice([1, -1, 8, -300, 300, 5000])
+        return values
+
+    return spoil
+
+
 def live_up_to(fill, axis, count):
     """NaN from there on."""
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 from grow import reals
 from grow.arrays import Dim
 from grow.choices import choice_part
-from grow.loops import binder, new_index
+from grow.loops import binder, displaced, new_index
 from grow.memory import INTEGERS, float_input, load_bool, load_integer, load_real, state_element
 from grow.program import TERM
 from grow.reals import FINITE, MIXED, SPECIAL, Real
@@ -39,7 +39,7 @@ def loop_over(p, most=2):
     """Enters a reduction's binders. Gives its `for …` and the most terms that it has."""
     binders, count = [], 1
     for _ in range(1 + (most > 1 and p.chance(0.15))):
-        index = new_index(p)
+        index = displaced(p, new_index(p))
         binders.append(binder(p, index, "chunk", "stages", rate=0.07))
         p.enter(index, TERM)
         count *= max(index.dim.size, 1)

@@ -1,12 +1,17 @@
 """Ranges, schedule words and subscripts."""
 
-from grow.arrays import Dim, between, fixed, offsets
+from dataclasses import replace
+
+from grow.arrays import Dim, between, fixed, offsets, with_wild
 from grow.choices import choice_part
 from grow.program import Index
 
 
-def index_array(p, dims, fill):
-    return p.array(p.weighted({"i32": 4, "i64": 1}), dims, fill=fill, plain=True)
+def index_array(p, dims, fill, most=None):
+    """Where the greatest value is given, the type may be narrow or unsigned."""
+    is_small = most is not None and most < 128
+    type = p.weighted({"i32": 8, "i64": 2, "u8": is_small, "i16": is_small, "u32": most is not None})
+    return p.array(type, dims, fill=with_wild(fill) if p.has_wild_indices and type[0] == "i" else fill, plain=True)
 
 
 def host_range(p, dim):
@@ -35,7 +40,7 @@ def moving_range(p, dim, outer):
 
 def loaded_range(p, dim, outer):
     dims, where = ([outer.dim], [outer.name]) if outer else ([fixed(1)], ["0"])
-    hi = index_array(p, dims, between(0, dim.size)).at(where)
+    hi = index_array(p, dims, between(0, dim.size), dim.size).at(where)
     return f"{index_array(p, dims, between(0, dim.size)).at(where)}..{hi}" if p.chance(0.3) else hi
 
 
@@ -62,6 +67,18 @@ def new_index(p, dim=None, reads=True, whole=0.65):
 
 
 @choice_part
+def displaced(p, index):
+    """Maybe with its range moved below 0 or past 32 bits. Each use moves it back."""
+    if not p.chance(0.08 * p.oddness):
+        return index
+    amount = p.pick(-3, -1000, 16, 2**31 - 5, -(2**31) - 5, 2**32 - 8, 2**40 + 1)
+    shift = p.pick(f"i64({amount})", p.scalar("i64", amount))
+    lo, _, hi = index.range.rpartition("..")
+    declared = f"{index.name} in i64({lo or 0}) + {shift}..i64({hi}) + {shift}"
+    return replace(index, name=f"({index.name} - {shift})", declared=declared)
+
+
+@choice_part
 def binder(p, index, *words, rate=0.1):
     """With any of `tile` and these schedule words."""
     counts = {
@@ -71,9 +88,10 @@ def binder(p, index, *words, rate=0.1):
         "batch": (2, 1, 3, 32),
         "unroll": (2, "", "", 3, 8),
     }
-    text = f"{index.name} in {index.range}"
+    text = index.declared or f"{index.name} in {index.range}"
     for word in ("tile", *words):
-        if p.chance(rate * p.wordiness):
+        # With `stages` each point takes a block, which is slow to simulate.
+        if p.chance(rate * p.wordiness) and (word != "stages" or p.here.work < 1000):
             text += f" {word} {p.pick(*counts[word])}".rstrip()
     return text
 
@@ -87,7 +105,7 @@ def subscript(p, index, rate=0.15):
     if p.chance(0.4):
         return p.pick(f"{n} - 1 - {i}", f"({i} + 1) % {n}"), index
     if p.chance(0.3) and not p.here.on_host:
-        return index_array(p, [index.dim], between(0, index.dim.size - 1)).at([i]), None
+        return index_array(p, [index.dim], between(0, index.dim.size - 1), index.dim.size).at([i]), None
     return p.pick(f"max({i} - 1, 0)", f"min({i} + 1, {n} - 1)", f"{i} / 2", f"{i} & -4", "0", f"{n} - 1"), None
 
 

@@ -27,6 +27,7 @@ class Index:
     dim: Dim
     range: str
     parent: object = None  # An index for each of whose values it takes different ones.
+    declared: str = ""  # The binder as it is written, if `name` is an expression of it.
 
     @property
     def whole(self):
@@ -80,6 +81,7 @@ class Program(Choices):
             self.pick(1, 0.3, 4),
             self.pick(1, 1, 0.3, 4),
         )
+        self.has_wild_indices = self.chance(0.04)
         self.has_specials = self.chance(0.25)
 
     def name(self, stem):

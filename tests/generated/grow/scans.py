@@ -5,7 +5,7 @@ from dataclasses import replace
 from grow import reals
 from grow.arrays import between, fixed, offsets
 from grow.expressions import condition, exact, integer, integer_type, real, settled
-from grow.loops import binder, new_index
+from grow.loops import binder, displaced, new_index
 from grow.memory import own_place, store
 from grow.program import STEP
 from grow.reals import SPECIAL, Real
@@ -31,7 +31,14 @@ def integer_carry(p, name, count):
         f"{name} = max({name} + {a}, {x});",
         f"{name} = {name} * {name} + {x};",
     )
+    type = p.pick("u8", "i8", "i16") if type == "i32" and p.chance(0.25) else type
     return f"var {name}: {type} = {p.pick(0, 1, 7)};", update, (name, type)
+
+
+def bool_carry(p, name, count):
+    test = condition(p, 0)
+    update = p.pick(f"{name} || {test}", f"{name} && {test}", f"{name} != {test}", f"{test} ? !{name} : true")
+    return f"var {name} = {p.pick('false', 'true')};", f"{name} = {update};", (f"i32({name})", "i32")
 
 
 def real_carry(p, name, count):
@@ -68,12 +75,14 @@ def keep(p, value):
 
 
 def recurrence(p):
-    index, before, steps, values = new_index(p, whole=0.75), [], [], []
+    index, before, steps, values = displaced(p, new_index(p, whole=0.75)), [], [], []
     outer_place = own_place(p, steps=1)
     with p.scope():
         p.enter(index, STEP)
         for _ in p.several("carry", 1, 3):
-            start, update, value = p.pick(integer_carry, real_carry)(p, p.name("h"), max(index.dim.size, 1))
+            start, update, value = p.weighted({integer_carry: 5, real_carry: 5, bool_carry: 1})(
+                p, p.name("h"), max(index.dim.size, 1)
+            )
             if p.chance(0.25):
                 update = f"if {condition(p, 0)} {{ {update} }}"
             lines = [update] + [keep(p, value)] * p.chance(0.6)

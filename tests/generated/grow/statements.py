@@ -4,8 +4,8 @@ from grow.arrays import Array
 from grow.bounds import bounds
 from grow.choices import choice_part
 from grow.expressions import condition, integer, integer_type, may_reduce, real
-from grow.loops import binder, new_index
-from grow.memory import INTEGERS, integer_input, own_place, state_element, stored
+from grow.loops import binder, displaced, new_index
+from grow.memory import INTEGERS, integer_input, load_integer, own_place, state_element, stored
 from grow.passes import pairs, passes
 from grow.program import POINT, STEP, Index
 from grow.results import result, store_integer, update_state
@@ -55,6 +55,7 @@ def enter_points(p, most):
         if binders and (p.chance(0.4) or p.room <= 2):
             continue
         index = new_index(p, p.dim(p.room // p.pick(1, 4, 40, 300) or 1), reads=not p.here.on_host, whole=0.8)
+        index = displaced(p, index)
         binders.append(binder(p, index, rate=0.06))
         p.enter(index, POINT)
         p.here.on_host = False
@@ -63,7 +64,7 @@ def enter_points(p, most):
 
 def scan(p):
     with p.scope():
-        index = new_index(p)
+        index = displaced(p, new_index(p))
         p.enter(index, STEP)
         stop = f"if {condition(p, 0)} {{ break; }}" if p.chance(0.15) else ""
         step = assign(p) if p.here.variables else ""
@@ -116,6 +117,9 @@ def touch(p):
         found = None if p.chance(0.4) else state_element(p, True)
         value = " + ".join(f"i32({element[0]})" for _ in range(2) if (element := state_element(p, False))) or "1"
         line = f"{found[0]} = {value} + {integer(p, 0)};" if found else store_integer(p, f"{value} + {integer(p, 1)}")
+        bin = p.chance(0.2) and state_element(p, False)
+        if bin and bin[1] == "i32":
+            line = f"atomic {bin[0]} += i32({load_integer(p)[0]});"
     return f"each {loop} {{ {line} }}" if loop else line
 
 
@@ -148,7 +152,7 @@ def statement(p, is_last):
     weights |= {
         scratch: 4 * nests * loops,
         in_place: 3 * nests * loops,
-        transfers: 5 * (p.room >= 16 and len(p.here.loops) < 4),
+        transfers: 5 * (p.room >= 16 and p.here.work < 1000 and len(p.here.loops) < 4),
     }
     weights |= {let: 25 * (not is_last), variable: 15 * (not is_last), assign: 30 * bool(p.here.variables)}
     return p.weighted(weights | {update_state: 150 * p.here.updates})(p)

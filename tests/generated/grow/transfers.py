@@ -3,6 +3,7 @@
 from grow import reals
 from grow.arrays import between, fixed
 from grow.expressions import integer
+from grow.loops import index_array
 from grow.memory import float_input, integer_input, own_place, store
 from grow.program import POINT, STEP, Index
 
@@ -21,9 +22,7 @@ class Window:
         self.start, self.count = p.name("n"), p.name("n")
         self.lines = []
         for name in (self.start, self.count):
-            values = p.array(
-                "i32", self.owner, fill=lambda random, shape: step * between(0, most // step)(random, shape)
-            )
+            values = index_array(p, self.owner, lambda random, shape: step * between(0, most // step)(random, shape))
             value = values.at(self.where)
             self.lines.append(f"let {name} = {f'aligned({value}, {step})' if p.chance(0.4) else value};")
         self.columns = f", {p.pick(0, self.width // 2)} +: {self.width // 2}" if self.width and p.chance(0.2) else ""
