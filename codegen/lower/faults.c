@@ -38,6 +38,11 @@ bool loop_polls_faults(const Lowering *l, const Op *loop) {
 
 /* Threads that meet at shuffles or barriers must all stop, or none. Teams that share a warp do so across the block. */
 static Tile vote(Lowering *l, const Op *loop, Tile faulted) {
+    FOR_NESTED_OPS(op, loop_body(loop))
+        if (op_has_attr(op, ATTR_STAGED)) {
+            faulted = butterfly(l, OP_OR, faulted, l->target->lanes - 1);
+            break;
+        }
     if (!is_replicated(l) || (loop_is_team(loop) && loop->kind != OP_SCAN))
         return faulted;
     Layout team = l->team;

@@ -8,11 +8,13 @@ typedef struct {
     const Op *loop;
     Layout layout;
     Value *lo, *hi;
-    Value *start, *end;  // Of its whole vectors: lo <= start <= end <= hi, unless the range is empty.
-    Value *base, *limit; // The part of those that this block takes.
-    Value *place;        // This thread's among the loop's, an i32.
-    int edge;            // Slots for the indices outside start..end.
-    Value *owns_edges;   // Whether this block takes them.
+    Value *start, *end;       // Of its whole vectors: lo <= start <= end <= hi, unless the range is empty.
+    Value *base, *limit;      // The part of those that this block takes.
+    Value *place;             // This thread's among the loop's, an i32.
+    int edge;                 // Slots for the indices outside start..end.
+    Value *owns_edges;        // Whether this block takes them.
+    const SourceStage *stage; // If it is set, a tile fills this, or else reads its sources from `in_stage` on.
+    Value *in_stage;
 } Range;
 
 Value *thread_place(Lowering *l, Layout layout) {
@@ -106,7 +108,12 @@ static void lower_tile(Lowering *l, const Range *range, Value *base, Fullness fu
 
     l->active |= own;
     l->bound_bits |= layout_thread_bits(range->layout);
-    lower_region(l, loop_body(range->loop));
+    if (!range->stage)
+        lower_region(l, loop_body(range->loop));
+    else if (range->in_stage)
+        stage_use(l, range->stage, range->in_stage);
+    else
+        stage_fill(l, range->stage);
     l->active = active;
     l->bound_bits = bound_bits;
 }
@@ -141,12 +148,38 @@ static void lower_strided(Lowering *l, const Range *range, TileList *state) {
     leave_scan(l, range, state);
 }
 
+/* Runs `count` full tiles, a stage at a time. */
+static void lower_stages(Lowering *l, Range range, Value *count, TileList *state) {
+    Builder *b = &l->b;
+    Value *zero = const_i64(b->fn, 0);
+    Range fill = range;
+    fill.layout = stage_layout(l, range.stage);
+    fill.place = thread_place(l, fill.layout);
+    fill.limit = tile_base(l, &range, count);
+    fill.edge = 0;
+    int64_t tiles = layout_tile(fill.layout) / layout_tile(range.layout);
+    Value *stage = enter_scan(l, zero, build_cdiv(b, count, const_i64(b->fn, tiles)), state);
+    range.base = tile_base(l, &fill, stage);
+    lower_tile(l, &fill, range.base, TILE_MASKED);
+
+    Value *left = build_binary(b, OP_SUB, count, build_binary_int(b, OP_MUL, stage, tiles));
+    Value *tile = enter_scan(l, zero, build_binary_int(b, OP_MIN, left, tiles), state);
+    range.in_stage = build_binary_int(b, OP_MUL, build_cast(b, TYPE_I32, tile), layout_tile(range.layout));
+    lower_tile(l, &range, tile_base(l, &range, tile), TILE_FULL);
+    leave_loop(l, const_bool(b->fn, true), state);
+    leave_loop(l, const_bool(b->fn, true), state);
+}
+
 /* The full tiles run with no masks. One more takes what they leave, if anything. */
 static void lower_full_then_rest(Lowering *l, const Range *range, TileList *state) {
     Builder *b = &l->b;
     Value *length = build_binary(b, OP_SUB, build_binary(b, OP_MAX, range->limit, range->base), range->base);
     Value *count = build_binary_int(b, OP_DIV, length, layout_tile(range->layout));
-    if (!value_is_int(count, 0)) {
+    Range staged = *range;
+    staged.stage = value_is_int(count, 0) || loop_polls_faults(l, range->loop) ? NULL : stage_create(l, range->loop);
+    if (staged.stage) {
+        lower_stages(l, staged, count, state);
+    } else if (!value_is_int(count, 0)) {
         lower_tile(l, range, tile_base(l, range, enter_scan(l, const_i64(b->fn, 0), count, state)), TILE_FULL);
         leave_scan(l, range, state);
     }

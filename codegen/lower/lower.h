@@ -70,6 +70,7 @@ struct Lowering {
     int serial_loops;   // How many of the loops around may run more than once.
     Reduction *reduction;
     Chain *chain;
+    int64_t stage_bytes; // That each warp has for sources.
 
     void (*lower_op)(Lowering *l, Op *op); // Sees each op first, if it is set: see matrix/block.h.
     void *context;
@@ -134,6 +135,19 @@ void lower_tiles(Lowering *l, const Op *loop, TileList *state);
 
 /* This thread's place among a layout's threads, an i32. */
 Value *thread_place(Lowering *l, Layout layout);
+
+// ---- sources.c
+
+typedef struct SourceStage SourceStage;
+
+/* NULL unless the loop is `staged`, and has sources that fit. */
+SourceStage *stage_create(Lowering *l, const Op *loop);
+/* How a warp's lanes load a stage. */
+Layout stage_layout(const Lowering *l, const SourceStage *stage);
+/* In a tile of that layout: loads the sources. */
+void stage_fill(Lowering *l, const SourceStage *stage);
+/* In a full tile of the loop's own layout: lowers its body, on the stage's sources from `first` on, an i32. */
+void stage_use(Lowering *l, const SourceStage *stage, Value *first);
 
 // ---- access.c
 

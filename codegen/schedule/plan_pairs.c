@@ -1,9 +1,9 @@
 /* Schedules in which many *targets* meet the same *sources*: N-body sums, distances to centroids, convolutions.
  *
  * The targets are the indices of an axis, and the sources what an inner reduction loads without regard to that axis.
- * The axis takes the lanes and a few registers, so a source is one load for a whole warp, from the first-level cache,
- * and serves each thread several times. The reduction stays in its thread, unrolled, and takes its terms in order, so
- * that a product and its sum are one instruction. */
+ * The axis takes the lanes and a few registers, so a source is one load for a whole warp, from a stage in shared memory
+ * or from the first-level cache, and serves each thread several times. The reduction stays in its thread, unrolled, and
+ * takes its terms in order, so that a product and its sum are one instruction. */
 #include "codegen/schedule/plans.h"
 
 #include "codegen/schedule/free_sources.h"
@@ -14,10 +14,12 @@ enum {
     PAIR_THREADS = 128,
     TARGETS = 2, // A thread.
     SHARING_WARPS = 4,
+    FEW_RESULTS = 8,
+    RESIDENT_WARPS = 20,   // A processor. Few, with registers for many pairs in flight.
     UNROLLED_OPS = 1024,   // Of one step of the unrolled loop, which must fit the instruction cache.
     MOST_SOURCES = 16,     // Likewise. Their loads are in flight together.
     BUSY_TARGETS = 2048,   // A processor. With fewer, each takes a thread.
-    MANY_ROUNDS = 16384,   // Targets a processor: several times what it holds at once.
+    MANY_ROUNDS = 65536,   // Targets a processor: several times what it holds at once.
     FEW_TARGETS = 128,     // A processor. Up to here a whole warp takes each target.
     SOURCES_IN_FLIGHT = 4, // For each lane of that warp.
 };
@@ -91,6 +93,9 @@ static void lay_sources(const Survey *s, Layout layout, int targets) {
         own.repeat = loop_is_irregular(s, loop) ? 1 : own.repeat;
         loop_set_layout(loop, own);
         op_set_attr(loop, ATTR_IN_ORDER, 1);
+        // A thread with several targets masks them, and so never leaves its warp to stage without it.
+        if (targets > 1 && own.repeat > 1 && !own.steps)
+            op_set_attr(loop, ATTR_STAGED, 1);
     }
 }
 
@@ -123,6 +128,8 @@ static void add_pairs(Variants *variants, int targets, int warps, Value *conditi
         loop_set_layout(outer_reduction(s), (Layout){.vector = 1, .spread = warps, .spacing = lanes, .repeat = 1});
     // Ranges in a nest tend to differ from point to point, and a block lasts as long as its longest.
     variant.threads = outer_reduction(s) ? lanes * warps : spread_axes(&variant, spread, PAIR_THREADS);
+    if (targets > 1 && outer_reduction(s) && outer_reduction(s)->results.count <= FEW_RESULTS)
+        op_set_attr(s->grid, ATTR_RESIDENT, RESIDENT_WARPS * lanes / variant.threads);
     text_printf(&variant.description, "%d target%s to a thread, along '%s', and each source loaded once for a warp",
                 targets, targets > 1 ? "s" : "", loop_name(axis));
     if (warps > 1)

@@ -14,8 +14,9 @@ enum {
     SCALAR_REPEAT = 4, // Light points a thread, where they cannot form a vector.
     STREAM_OPS = 32,
     STREAM_LOADS = 8,
-    WINDOW_ROWS = 8,       // That a thread takes, where a window slides down them.
-    REUSE_REPEAT = 4,      // Points that share a load from an inner loop, in one thread's registers.
+    WINDOW_ROWS = 8,  // That a thread takes, where a window slides down them.
+    REUSE_REPEAT = 4, // Points that share a load from an inner loop, in one thread's registers.
+    SECTOR_VECTORS = 2,
     SHARED_SCAN_COST = 6,  // Warps that share a scan meet for every tile, so it takes this many times fewer points.
     COLUMN_MIN_TERMS = 64, // Shorter loops are not worth a merge through shared memory.
 };
@@ -296,7 +297,7 @@ void plan_points(Variants *variants) {
     }
 }
 
-static void add_columns(Variants *variants, Flavour flavour, Value *condition) {
+static void add_columns(Variants *variants, Flavour flavour, int most_vectors, Value *condition) {
     Variant variant;
     if (!variant_start(variants, &variant, flavour, condition))
         return;
@@ -304,7 +305,7 @@ static void add_columns(Variants *variants, Flavour flavour, Value *condition) {
     Op *lanes = lane_axis(s);
     Layout layout = SERIAL_LAYOUT;
     layout.vector = flavour == FLAVOUR_SCALAR ? 1 : axis_vector(s, lanes);
-    layout.spread = (int)min_i64(useful_threads(lanes, layout), layout.vector > 1 ? LINE_VECTORS : s->target->lanes);
+    layout.spread = (int)min_i64(useful_threads(lanes, layout), layout.vector > 1 ? most_vectors : s->target->lanes);
     loop_set_layout(lanes, layout);
     variant.threads = 2 * BLOCK_THREADS;
     Layout team = {.vector = 1, .spread = variant.threads / layout.spread, .spacing = layout.spread};
@@ -340,7 +341,13 @@ void plan_columns(Variants *variants) {
         plan_long_rows(variants, condition);
         return;
     }
-    if (vector > 1 ? flavour_is_useful(s, lanes, vector, FLAVOUR_WHOLE) : window_size(s) > 1)
-        add_columns(variants, FLAVOUR_WHOLE, condition);
-    add_columns(variants, FLAVOUR_SCALAR, condition);
+    if (vector > 1 ? flavour_is_useful(s, lanes, vector, FLAVOUR_WHOLE) : window_size(s) > 1) {
+        // Nothing splits a scan along its steps, so blocks take as little as a sector of each, to be many.
+        Value *leave_idle =
+            variants_points_at_most(variants, (int64_t)s->target->processors * LINE_VECTORS * vector / 2);
+        if (s->main->kind == OP_SCAN && vector > 1)
+            add_columns(variants, FLAVOUR_WHOLE, SECTOR_VECTORS, variants_both(variants, condition, leave_idle));
+        add_columns(variants, FLAVOUR_WHOLE, LINE_VECTORS, condition);
+    }
+    add_columns(variants, FLAVOUR_SCALAR, LINE_VECTORS, condition);
 }

@@ -12,6 +12,7 @@ enum {
     VECTORS_IN_FLIGHT = 4,    // A thread. With a quarter of a processor's threads loading, they cover memory's latency.
     KEPT_ELEMENTS = 64,       // The most that a thread holds between passes.
     WARP_ROW_ELEMENTS = 2048, // Up to here a row stays in one warp, and needs no barrier.
+    SHORT_ROW_LANES = 8,
     SMALL_BLOCK_THREADS = 128,
     STREAM_THREADS = 256,
     KEPT_THREADS = 512, // The largest block whose threads each have registers for KEPT_ELEMENTS.
@@ -295,6 +296,13 @@ static bool only_team_loops_steer(const Survey *s) {
     return true;
 }
 
+static bool has_gather(const Survey *s) {
+    VEC_FOR(access, &s->accesses)
+        if (!access->along && op_is_within(access->op, s->main))
+            return true;
+    return false;
+}
+
 /* The lengths of compressed rows are data, but the host knows their mean: the entries over the points. */
 static void add_short_loaded_rows(Variants *variants) {
     const Survey *s = variants->original;
@@ -306,16 +314,20 @@ static void add_short_loaded_rows(Variants *variants) {
     // The mean of a split's partial results hides the very row that it was made for.
     if (walk && op_has_attr(s->main, ATTR_BRIEF))
         return;
-    if (!walk || survey_host_knows_range(s, s->main) || !is_plain(s, s->main) || !only_team_loops_steer(s) ||
-        op_has_attr(s->main, ATTR_TILE) || s->axes.count > 1)
+    if (!walk || survey_host_knows_range(s, s->main) || !is_plain(s, s->main) || op_has_attr(s->main, ATTR_TILE) ||
+        s->axes.count > 1)
         return;
     Rows rows = rows_of(variants, FLAVOUR_SCALAR, variants_always(variants));
-    rows.least_spread = 2;
-    rows.repeat = (int)min_i64(rows.repeat, VECTORS_IN_FLIGHT);
+    bool can_share_warp = only_team_loops_steer(s);
+    rows.least_spread = can_share_warp ? 2 : s->target->lanes;
+    rows.repeat = can_share_warp ? (int)min_i64(rows.repeat, VECTORS_IN_FLIGHT) : 1;
     Value *points = build_extent(&variants->head, s->grid), *entries = array_size(access_array(walk), 0);
-    for (int spread = 2; spread < s->target->lanes; spread *= 4) {
+    for (int spread = rows.least_spread; spread <= SHORT_ROW_LANES || spread == rows.least_spread; spread *= 2) {
         Value *most = build_binary_int(&variants->head, OP_MUL, points, (int64_t)3 * spread * rows.repeat);
-        add_rows(&rows, streamed(&rows, spread), build_binary(&variants->head, OP_LE, entries, most));
+        RowShape shape = streamed(&rows, spread);
+        // Neighbouring rows tend to gather neighbouring elements, which a large block finds in its first-level cache.
+        shape.threads = can_share_warp && has_gather(s) ? KEPT_THREADS : shape.threads;
+        add_rows(&rows, shape, build_binary(&variants->head, OP_LE, entries, most));
     }
 }
 

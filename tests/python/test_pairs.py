@@ -29,6 +29,12 @@ class Pairs(unittest.TestCase):
         self.assertIn("2 targets to a thread", explain(KERNELS, "convolve", "M=540700", "N=17"))
         self.verify("convolve", 540_700, 17)
 
+    def test_sources_pass_through_a_stage(self):
+        self.verify("mixed", MANY, 148)
+        args = {"x": np.ones((134, 4), "i4"), "M": MANY}
+        stats = run(KERNELS, "sim", "--kernel", "nested", "--stats", **args).stats
+        self.assertLess(stats["global_read_bytes"], MANY * 134 * 4 / 16)
+
     def test_a_filter_still_excuses_an_index(self):
         program = """kernel k(x: i32[N], skip: i64[M], n: i64, out y: i32[M]) {
           grid t in M { y[t] = sum(x[s] for s in n if s != skip[t]); }

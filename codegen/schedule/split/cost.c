@@ -21,8 +21,11 @@ enum {
     LOADED_LEAST_ROW_WORK = 4096, // A shorter row holds up nothing.
     LOADED_WORK_PER_ROW = 64,     // What a row must do on average, to pay for its part in the plan.
     LOADED_CHUNKS_PER_BLOCK = 8,  // For each lane of each processor: chunks differ in length, so there are many.
+    NEST_CHUNKS_PER_PROCESSOR = 64,
     OUTLIER_LEAST_WORK = 1 << 22, // Looking for long rows then adds little.
     OUTLIER_CHUNKS_PER_PROCESSOR = 64,
+    ROW_POINTS_PER_PROCESSOR = 512,
+    MOST_ROW_CHUNKS = 1024, // That one thread lists or merges.
 };
 
 /* How the loop's points will take threads. Work is counted in terms of innermost loops. */
@@ -187,7 +190,8 @@ static void lay_out(Cut *cut, const Site *site, Kind kind) {
     bool has_each = false, is_plain = !loop_holds_loops(site->loop);
     VEC_FOR(axis, &site->axes)
         has_each |= (*axis)->kind != OP_GRID;
-    bool has_many_points = kind == KIND_PRODUCT || (kind == KIND_COLUMNS && op_has_attr(site->loop, ATTR_CHUNK));
+    bool has_many_points =
+        kind == KIND_PRODUCT || (kind == KIND_COLUMNS && (op_has_attr(site->loop, ATTR_CHUNK) || site->axes.count > 1));
     cut->in_launch = kind == KIND_ROWS && is_plain && site->path.count == site->axes.count ? CHUNKS_LAST : CHUNKS_FIRST;
     cut->in_memory = has_many_points || (has_each && !is_plain) ? CHUNKS_FIRST : CHUNKS_LAST;
     cut->granule = kind == KIND_PRODUCT ? MATRIX_TILE : is_plain || has_each ? VECTOR_GRANULE : 1;
@@ -274,11 +278,21 @@ static bool holds_product_rows(const Site *site, const Target *target) {
     return false;
 }
 
+/* Where a row has columns, one thread merges each. So it gets no more chunks than fill the device. */
+static Value *build_most_row_chunks(const Site *site, Builder *b, const Target *target) {
+    Value *columns = build_points(site, b, site->row_axes, site->axes.count);
+    Value *filling = share_of(b, (int64_t)target->processors * ROW_POINTS_PER_PROCESSOR, columns);
+    return at_most(b, at_least(b, filling, target->processors), MOST_ROW_CHUNKS);
+}
+
 static Cut cut_loaded(const Site *site, Builder *b, const Target *target) {
     Kind kind = kind_of(site, target);
     Style style = style_of(kind, target);
     Value *longest = build_longest(site, b, site->loop);
     int64_t wanted = (int64_t)target->processors * target->lanes * LOADED_CHUNKS_PER_BLOCK;
+    // Each chunk of a nest is work for several warps, and its columns' partial results are many.
+    if (kind == KIND_COLUMNS && loop_holds_loops(site->loop))
+        wanted = (int64_t)target->processors * NEST_CHUNKS_PER_PROCESSOR;
     Cut cut = {.pays = const_bool(b->fn, false), .granule = 1};
     if (op_has_attr(site->loop, ATTR_CHUNK)) {
         cut.least_length = const_i64(b->fn, op_attr(site->loop, ATTR_CHUNK, 1));
@@ -291,6 +305,8 @@ static Cut cut_loaded(const Site *site, Builder *b, const Target *target) {
             cut.least_length = const_i64(b->fn, MATRIX_TILE);
         cut.pays = longest ? build_loaded_pays(site, b, target, times(b, longest, work)) : cut.pays;
     }
+    bool merges_alone = site->loop->kind == OP_REDUCE && kind == KIND_COLUMNS && !op_has_attr(site->loop, ATTR_CHUNK);
+    cut.most_row_chunks = merges_alone ? build_most_row_chunks(site, b, target) : NULL;
     cut.most_chunks = const_i64(b->fn, wanted);
     if (site->loop->kind == OP_REDUCE) {
         // Each chunk also has three entries in the plan.
@@ -329,6 +345,13 @@ Cut site_cut_outliers(const Site *site, Builder *b, const Target *target) {
     }
     cut.least_length = build_binary(b, OP_MAX, build_parts_of(b, longest, wanted),
                                     const_i64(b->fn, style_of(KIND_COLUMNS, target).least_chunk_work));
+    cut.most_row_chunks =
+        site->loop->kind == OP_REDUCE ? build_most_row_chunks(site, b, target) : const_i64(b->fn, MOST_ROW_CHUNKS);
     cut.most_chunks = build_binary_int(b, OP_MUL, build_parts_of(b, longest, cut.least_length), 2);
     return cut;
+}
+
+Value *cut_row_length(const Cut *cut, Builder *b, Value *extent, Value *usual) {
+    return cut->most_row_chunks ? build_binary(b, OP_MAX, usual, build_parts_of(b, extent, cut->most_row_chunks))
+                                : usual;
 }

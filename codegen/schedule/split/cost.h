@@ -9,7 +9,8 @@ typedef struct {
     Value *pays;
     Value *least_length; // Of a chunk.
     Value *most_chunks; // At least 1. For a regular range, of each point; otherwise of all the rows, less one for each.
-    int granule;        // For a regular range: what a chunk's length is a multiple of.
+    Value *most_row_chunks; // For a range that the host does not know. NULL for no limit.
+    int granule;            // For a regular range: what a chunk's length is a multiple of.
     ChunkAxis in_launch, in_memory;
 } Cut;
 
@@ -19,3 +20,5 @@ Cut site_cut(const Site *site, Builder *host, const Target *target);
 Cut site_cut_outliers(const Site *site, Builder *b, const Target *target);
 /* Whether it has a product that tensor cores might take. */
 bool holds_matrix_product(const Op *grid, Arena *arena);
+/* The length of a row's chunks: `usual`, unless that would make too many. */
+Value *cut_row_length(const Cut *cut, Builder *b, Value *extent, Value *usual);

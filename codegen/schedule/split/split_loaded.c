@@ -55,7 +55,8 @@ static void add_plan(const Plan *plan, Builder *host) {
     Op *rows = build_loop(&b, OP_SCAN, zero, num_rows, "row");
     Value *before = loop_add_carry(rows, zero);
     b = builder_at_end(loop_body(rows), b.span);
-    Value *chunks = build_cdiv(&b, build_row_extent(plan, &b, loop_index(rows)), length);
+    Value *extent = build_row_extent(plan, &b, loop_index(rows));
+    Value *chunks = build_cdiv(&b, extent, cut_row_length(plan->cut, &b, extent, length));
     // An empty row of a ragged grid still makes its checks.
     if (plan->site->loop->kind != OP_REDUCE)
         chunks = build_binary_int(&b, OP_MAX, chunks, 1);
@@ -84,6 +85,7 @@ static void add_assignment(const Plan *plan, Builder *host) {
     Value *item = loop_index(b.region->owner), *row = build_search(plan, &b, item, num_bits);
     Bounds whole = site_build_bounds(plan->site, &b, row);
     Value *length = get(&b, plan->length, const_i64(b.fn, 0));
+    length = cut_row_length(plan->cut, &b, build_row_extent(plan, &b, row), length);
     Value *nth = build_binary(&b, OP_SUB, item, get(&b, plan->firsts, row));
     Value *left = build_binary(&b, OP_SUB, get(&b, plan->firsts, build_binary_int(&b, OP_ADD, row, 1)), item);
     Value *lo = build_binary(&b, OP_ADD, whole.lo, build_binary(&b, OP_MUL, nth, length));

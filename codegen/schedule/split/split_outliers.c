@@ -13,11 +13,11 @@
 #include "compiler/ir/memory.h"
 #include "compiler/passes/nest.h"
 
-enum { MOST_ROW_CHUNKS = 1024 }; // Enough to fill the device, and few enough for one thread to list or merge.
 enum { LISTED, OVERFLOWED, NUM_COUNTS };
 
 typedef struct {
     const Site *site;
+    const Cut *cut;
     Value *longest_kept;           // The extent of a row that is not split.
     Value *num_rows, *num_items;   // Both 0 if this call splits nothing.
     Value *counts, *firsts, *rows; // Workspace: NUM_COUNTS; each long row's first item; each item's row.
@@ -45,8 +45,7 @@ static Value *is_too_long(const List *list, Builder *b, Value *extent) {
 }
 
 static Chunks build_chunks(const List *list, Builder *b, Value *extent) {
-    Value *length = build_binary_int(b, OP_ADD, build_binary_int(b, OP_DIV, extent, MOST_ROW_CHUNKS), 1);
-    length = build_binary(b, OP_MAX, length, list->longest_kept);
+    Value *length = cut_row_length(list->cut, b, extent, list->longest_kept);
     return (Chunks){length, build_parts_of(b, extent, length)};
 }
 
@@ -141,7 +140,7 @@ static Value *skip_long_rows(const List *list, Value **first) {
 
 static List list_create(const Site *site, const Cut *cut, Builder *host) {
     Value *zero = const_i64(host->fn, 0);
-    List list = {.site = site};
+    List list = {.site = site, .cut = cut};
     list.longest_kept = build_select(host, cut->pays, cut->least_length, const_i64(host->fn, INT64_MAX));
     list.num_rows = build_select(host, cut->pays, site_build_num_rows(site, host), zero);
     list.num_items = build_select(host, cut->pays, cut->most_chunks, zero);
