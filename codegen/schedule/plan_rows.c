@@ -131,6 +131,10 @@ static void add_rows(const Rows *rows, RowShape shape, Value *condition) {
         int64_t wanted = op_has_attr(last, ATTR_TILE) ? s->target->max_threads / 4 : shape.threads;
         variant.threads = spread_axes(&variant, spread, (int)min_i64(wanted, (int64_t)spread * points_that_fit(s)));
     }
+    // Left to itself, the assembler spills a register or two of these to fit one more block.
+    bool is_fallback = rows->flavour == FLAVOUR_SCALAR && survey_vector(s, s->main) > 1 && spread > s->target->lanes;
+    if (is_fallback && (s->main->kind == OP_SCAN || !survey_host_knows_range(s, s->main)))
+        op_set_attr(s->grid, ATTR_RESIDENT, s->main->kind == OP_SCAN ? max_i64(KEPT_THREADS / variant.threads, 1) : 1);
     describe(&variant, shape, rows->kept_arrays);
     variant_finish(rows->variants, &variant);
 }

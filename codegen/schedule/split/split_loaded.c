@@ -11,7 +11,7 @@
 #include "compiler/ir/memory.h"
 #include "compiler/passes/nest.h"
 
-enum { PLAN_THREADS = 512 };
+enum { PLAN_THREADS = 256 };
 
 typedef struct {
     const Site *site;
@@ -46,6 +46,7 @@ static Value *build_total_extent(const Plan *plan, Builder *b, Value *num_rows) 
 static void add_plan(const Plan *plan, Builder *host) {
     Builder b = build_launch(host, "plan", build_binary_int(host, OP_MIN, plan->num_rows, 1));
     op_set_attr(b.region->owner, ATTR_THREADS, PLAN_THREADS);
+    op_set_attr(b.region->owner, ATTR_RESIDENT, 1);
     Value *zero = const_i64(b.fn, 0), *num_rows = plan->num_rows;
     Value *length = build_cdiv(&b, build_total_extent(plan, &b, num_rows), plan->cut->most_chunks);
     length = build_binary(&b, OP_MAX, length, build_binary(&b, OP_MIN, plan->cut->least_length, plan->longest));
