@@ -132,9 +132,11 @@ static void add_rows(const Rows *rows, RowShape shape, Value *condition) {
         variant.threads = spread_axes(&variant, spread, (int)min_i64(wanted, (int64_t)spread * points_that_fit(s)));
     }
     // Left to itself, the assembler spills a register or two of these to fit one more block.
-    bool is_fallback = rows->flavour == FLAVOUR_SCALAR && survey_vector(s, s->main) > 1 && spread > s->target->lanes;
-    if (is_fallback && (s->main->kind == OP_SCAN || !survey_host_knows_range(s, s->main)))
-        op_set_attr(s->grid, ATTR_RESIDENT, s->main->kind == OP_SCAN ? max_i64(KEPT_THREADS / variant.threads, 1) : 1);
+    if (rows->flavour == FLAVOUR_SCALAR && spread > s->target->lanes && !survey_host_knows_range(s, s->main))
+        op_set_attr(s->grid, ATTR_RESIDENT, 1);
+    else if (rows->flavour == FLAVOUR_SCALAR && spread > s->target->lanes && s->main->kind == OP_SCAN &&
+             survey_vector(s, s->main) > 1)
+        op_set_attr(s->grid, ATTR_RESIDENT, max_i64(KEPT_THREADS / variant.threads, 1));
     describe(&variant, shape, rows->kept_arrays);
     variant_finish(rows->variants, &variant);
 }
