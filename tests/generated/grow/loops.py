@@ -8,9 +8,9 @@ from grow.program import Index
 
 
 def index_array(p, dims, fill, most=None):
-    """Where the greatest value is given, the type may be narrow or unsigned."""
+    """Where the greatest value is given, the type may be narrow."""
     is_small = most is not None and most < 128
-    type = p.weighted({"i32": 8, "i64": 2, "u8": is_small, "i16": is_small, "u32": most is not None})
+    type = p.weighted({"i32": 8, "i64": 2, "u8": is_small, "i16": is_small, "u16": is_small})
     return p.array(type, dims, fill=with_wild(fill) if p.has_wild_indices and type[0] == "i" else fill, plain=True)
 
 

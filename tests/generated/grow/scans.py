@@ -8,7 +8,7 @@ from grow.expressions import condition, exact, integer, integer_type, real, sett
 from grow.loops import binder, displaced, new_index
 from grow.memory import own_place, store
 from grow.program import STEP
-from grow.reals import SPECIAL, Real
+from grow.reals import MIXED, SPECIAL, Real
 from grow.results import result, store_integer
 
 
@@ -53,10 +53,8 @@ def real_carry(p, name, count):
     elif kind in ("sign", "decay"):
         a = f"f32({integer(p, 0)} % 3 - 1)" if kind == "sign" else f"(f32({integer(p, 0)} % 4) / 4)"
         update = f"{name} = {a} * {name} + {x.text};"
-        value = reals.total(name, reals.either(name, both, reals.negate(both)), count + 1 if kind == "sign" else 40)
-        value = (value if kind == "sign" else reals.rounded(replace(value, whole=False), 8)).at_least(
-            2 * bool(x.special)
-        )
+        term = replace(reals.either(name, both, reals.negate(both)), whole=both.whole and kind == "sign")
+        value = reals.total(name, term, count + 1 if kind == "sign" else 40).at_least(MIXED * bool(x.special))
     else:
         x, start = settled(p, x) if kind == "max" else exact(p, 0), "-inf"
         update = (
