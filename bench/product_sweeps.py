@@ -102,11 +102,12 @@ class Attention:
     causal: bool = False
     keys: int = 0  # If not `length`.
     type: str = "bf16"
+    is_fixed: bool = True  # Whether `d` is known at compile time.
 
     @property
     def name(self) -> str:
         shape = f"{self.heads}x{self.length}{f'x{self.keys}' * (self.keys > 0)}"
-        return f"attention/sweep/{self.type}/d{self.d}/{mask_name(self.causal)}/{shape}"
+        return f"attention/sweep/{self.type}/{'d' if self.is_fixed else 'any'}{self.d}/{mask_name(self.causal)}/{shape}"
 
     def inputs(self) -> tuple[Tensor, ...]:
         lengths = self.length, self.keys or self.length, self.keys or self.length
@@ -129,7 +130,9 @@ class Attention:
         )
 
     def kiln(self, compiler: Compiler, q: Tensor, k: Tensor, v: Tensor, causal: bool) -> Run:
-        library = kiln_peer.load(with_flags(compiler, "-D", f"D={self.d}"), "cross_attention", "")
+        library = kiln_peer.load(
+            with_flags(compiler, "-D", f"D={self.d}") if self.is_fixed else compiler, "cross_attention", ""
+        )
 
         def run() -> Tensor:
             o = torch.empty_like(q)
@@ -173,6 +176,7 @@ ATTENTIONS = [
     *(Attention(2**17 // n, n, 64, True) for n in (256, 1024, 16384)),
     *(Attention(32, 4096, d, causal) for d in (32, 80, 96, 256) for causal in (False, True)),
     Attention(32, 4096, 128, type="f16"),
+    Attention(32, 4096, 128, is_fixed=False),
     Attention(8, 1024, 64),
     Attention(12, 2048, 128, True),
     Attention(1, 8192, 128),

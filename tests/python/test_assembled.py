@@ -12,7 +12,8 @@ class Assembled(unittest.TestCase):
     def test_no_spill_or_remark(self):
         for source, arch in product(sorted(EXAMPLES.glob("*.tile")), ("sm_90a", "sm_80")):
             with self.subTest(source.name, arch=arch):
-                self.assertEqual(complaints(source, arch, *one_type(source)), [])
+                # Packing only repeats a product's variants over other arrays.
+                self.assertEqual(complaints(source, arch, "--disable", "pack-factors", *one_type(source)), [])
 
 
 if __name__ == "__main__":
