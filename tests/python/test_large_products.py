@@ -2,6 +2,7 @@
 
 import re
 import tempfile
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -88,6 +89,13 @@ class Sizes(ForcingTest):
         expected = {"c": a[:, :333].astype("f8") @ b[:, :333].T}
         a[:, 333:] = b[:, 333:] = np.nan
         self.check(self.with_tiles(source, "pairs"), {"a": a, "b": b, "n": 333}, expected, 1e-6, HOPPERS)
+
+    def test_the_simulator_knows_when_a_partner_may_not_be_running(self):
+        program = self.with_tiles(MATMUL, "pairs", "-D", "T=bf16")
+        for barrier, message in ((" phase=.*", "may not have started"), ("", "may already have ended")):
+            broken = self.edited(program, "lower-tiles", partial(re.sub, f" *barrier scope=cluster{barrier}\n", ""))
+            with self.assertRaisesRegex(AssertionError, message):
+                run(broken, "sim", a=self.normal(8, 8), b=self.normal(8, 8))
 
 
 class AttentionSizes(ForcingTest, AttentionTest):
