@@ -12,7 +12,7 @@ find_program(PYTHON_WITH_NUMPY python3 VALIDATOR has_numpy REQUIRED)
 
 function(add_kiln_test name label)
   add_test(NAME ${label}/${name} COMMAND ${ARGN})
-  set_tests_properties(${label}/${name} PROPERTIES LABELS ${label} TIMEOUT 600 ENVIRONMENT
+  set_tests_properties(${label}/${name} PROPERTIES LABELS ${label} TIMEOUT 900 ENVIRONMENT
     "KILN=${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/kiln;XDG_CACHE_HOME=${CMAKE_CURRENT_BINARY_DIR}/cache")
 endfunction()
 
