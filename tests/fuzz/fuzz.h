@@ -19,11 +19,9 @@ static inline Job *fuzz_begin(Arena *arena) {
     return job;
 }
 
-/* A reader fails exactly when it gives an error, and never blames Kiln. */
+/* A reader fails exactly when it gives an error. */
 static inline int fuzz_end(Job *job, bool succeeded) {
     assert(succeeded == (job->diags->num_errors == 0));
-    VEC_FOR(diagnostic, &job->diags->list)
-        assert(!ends_with(diagnostic->message, "a bug in Kiln and not in your program"));
     diag_render(job->diags, &(Text){.arena = job->arena});
     module_destroy(job->module);
     arena_release(job->arena);

@@ -10,7 +10,9 @@ static bool compile(Job *job, const Source *source) {
     if (job->module->functions.count)
         VEC_PUSH(job->arena, &job->functions, job->module->functions.items[0]);
     Pipeline pipeline = pipeline_start(job, job->functions);
-    return pipeline_optimise(&pipeline);
+    bool optimised = pipeline_optimise(&pipeline);
+    assert(optimised || pipeline.functions.items[0]->num_values >= FUNCTION_MAX_VALUES);
+    return optimised;
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t length) {
