@@ -17,13 +17,13 @@ from workload import Result
 def plot(family: str, shapes: dict[str, Result], ceilings: dict[str, float | None], path: Path) -> None:
     first = next(iter(shapes.values()))
     scale, unit = report.rate_unit(first)
-    figure, axes = plt.subplots(figsize=(9, 3.8), layout="constrained")
+    figure, axes = plt.subplots(figsize=(10, 2.8 + 0.06 * max(map(len, shapes))), layout="constrained")
     for peer in sorted(
         {peer for result in shapes.values() for peer in report.times(result)}, key=lambda p: p != "kiln"
     ):
         rates = [r["work"] / report.times(r).get(peer, float("nan")) * 1e6 / scale for r in shapes.values()]
         axes.plot(list(shapes), rates, marker="o", markersize=4, linestyle="", label=peer)
-    if ceiling := ceilings.get(first["ceiling"]):
+    if first["ceiling"] != "matmul" and (ceiling := ceilings.get(first["ceiling"])):
         axes.axhline(ceiling / scale, color="grey", linestyle="--", label=f"{first['ceiling']} ceiling")
     axes.set(title=family, ylabel=unit, ylim=(0, None))
     axes.tick_params("x", labelrotation=90, labelsize=8)
