@@ -84,7 +84,10 @@ void emit_if(Emitter *e, const Op *op) {
 static LLVMValueRef step_index(Emitter *e, const Op *scan, LLVMValueRef *next) {
     LLVMValueRef index = emit_value(e, loop_index(scan));
     *next = LLVMBuildNSWAdd(e->builder, index, ll_int_like(index, 1), "");
-    return LLVMBuildICmp(e->builder, LLVMIntSLT, *next, emit_value(e, loop_hi(scan)), "");
+    // LLVM turns `i + 1 < 1` into an unsigned test, which ptxas 13.0 gets wrong where the index passes from -1 to 0.
+    const Value *lo = loop_lo(scan), *hi = loop_hi(scan);
+    bool may_pass_zero = value_is_const(hi) && (value_is_const(lo) ? (int64_t)lo->bits < 0 : (int64_t)hi->bits <= 1);
+    return LLVMBuildICmp(e->builder, may_pass_zero ? LLVMIntNE : LLVMIntSLT, *next, emit_value(e, hi), "");
 }
 
 /* The test is at the bottom, and a scan has another before its first step. */
