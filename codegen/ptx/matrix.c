@@ -88,8 +88,9 @@ static const char *wgmma_options(Emitter *e, const Op *op) {
     if (wgmma_type(op) == TYPE_I8)
         return "";
     const char *left = wgmma_has_fragment(op) ? "" : wgmma_tile(op, WGMMA_A).transposed ? ", 1" : ", 0";
-    return arena_printf(&e->unit->arena, ", %d, 1%s, %d", op_has_attr(op, ATTR_NEGATED) ? -1 : 1, left,
-                        wgmma_tile(op, WGMMA_B).transposed);
+    // Asked to negate an A that is in registers, ptxas 13.0 may negate its words as integers.
+    const char *signs = !op_has_attr(op, ATTR_NEGATED) ? "1, 1" : wgmma_has_fragment(op) ? "1, -1" : "-1, 1";
+    return arena_printf(&e->unit->arena, ", %s%s, %d", signs, left, wgmma_tile(op, WGMMA_B).transposed);
 }
 
 static void emit_wgmma(Emitter *e, const Op *op) {
