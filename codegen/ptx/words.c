@@ -1,8 +1,9 @@
 #include "codegen/ptx/instructions.h"
 
+/* Of a value of the host's, only the value itself is passed to the launch. */
 static const Value *f32_source(const Value *value) {
     const Op *cast = value_def(value, OP_CAST);
-    return cast && op_operand(cast, 0)->type == TYPE_F32 ? op_operand(cast, 0) : NULL;
+    return cast && op_enclosing(cast, OP_LAUNCH) && op_operand(cast, 0)->type == TYPE_F32 ? op_operand(cast, 0) : NULL;
 }
 
 /* One instruction rounds two f32s and packs them. NULL if the values are not two such roundings. */
