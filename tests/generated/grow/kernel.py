@@ -203,7 +203,9 @@ def generate(source, name, scale="medium"):
     )
     generics = ", ".join(f"{name}: {' | '.join(map(str, sizes))}" for name, sizes in p.generics.items())
     signature = f"<{generics}>" * bool(generics) + f"({parameters})"
-    if p.chance(0.05):
+    plain = {dim.text for array in p.arrays if not array.flat for dim in array.dims}
+    can_infer = all(name in plain for name, (type, _) in p.scalars.items() if type == "dimension")
+    if p.chance(0.05) and can_infer:
         arguments = ", ".join([*scalars, *(array.name for array in p.arrays)])
         given = f"<{', '.join(p.generics)}>" * bool(generics)
         text = f"{{ inner{given}({arguments}); }}\nkernel inner{signature} {text}"
