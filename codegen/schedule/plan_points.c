@@ -13,6 +13,7 @@ enum {
     HEAVY_OPS = 400,   // From here on it is too much code to repeat.
     SCALAR_REPEAT = 4, // Light points a thread, where they cannot form a vector.
     STREAM_OPS = 32,
+    STREAM_POINTS = 8,
     STREAM_LOADS = 8,
     WINDOW_ROWS = 8,  // That a thread takes, where a window slides down them.
     REUSE_REPEAT = 4, // Points that share a load from an inner loop, in one thread's registers.
@@ -222,16 +223,20 @@ static int lay_lanes(const Survey *s, Op *lanes, Flavour flavour, int most_lanes
     return layout.spread;
 }
 
-/* Whether the grid does little more than add up columns of one array. */
+/* Whether the grid does little more than add up columns of one array, a vector at a time. */
 static bool is_light_stream(const Survey *s, const Op *lanes) {
-    int streams = 0;
+    int streams = 0, bytes = 0, points = layout_slots(loop_layout(lanes));
     VEC_FOR(access, &s->accesses)
-        streams += access->in_loop && access->near == lanes;
+        if (access->in_loop && access->near == lanes) {
+            streams++;
+            bytes = points * type_bytes(access_array(access->op)->type);
+        }
+    if (streams != 1 || bytes > s->target->vector_bytes || points > STREAM_POINTS)
+        return false;
     const Op *loop = s->teams.count == 1 ? s->main : NULL;
-    return loop && streams == 1 && loop->kind == OP_REDUCE && loop->results.count == 1 && !loop_holds_loops(loop) &&
+    return loop && loop->kind == OP_REDUCE && loop->results.count == 1 && !loop_holds_loops(loop) &&
            !loop_is_irregular(s, loop) && !op_has_attr(loop, ATTR_TILE) && window_size(s) == 1 &&
-           op_parent(loop) == s->axes.items[s->axes.count - 1] && s->num_ops <= STREAM_OPS &&
-           layout_slots(loop_layout(lanes)) <= 8;
+           op_parent(loop) == s->axes.items[s->axes.count - 1] && s->num_ops <= STREAM_OPS;
 }
 
 /* Such a launch has few threads, so each needs many loads in flight. Left alone, ptxas would save their registers. */
