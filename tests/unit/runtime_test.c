@@ -6,6 +6,7 @@
 
 #include <fenv.h>
 #include <math.h>
+#include <sched.h>
 #include <stdlib.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -110,9 +111,19 @@ START_TEST(threads_with_small_stacks_launch_together) {
     kiln_close(shared);
 }
 
+static void wait_for_three(const uint64_t *slots, int64_t first, int64_t end) {
+    static int arrived;
+    __atomic_fetch_add(&arrived, 1, __ATOMIC_RELAXED);
+    while (__atomic_load_n(&arrived, __ATOMIC_RELAXED) < 3)
+        sched_yield();
+    count_blocks(slots, first, end);
+}
+
+/* A worker that is still starting may hold AddressSanitizer's allocator, which a child would then find locked. */
 START_TEST(a_forked_child_has_workers_of_its_own) {
     kiln_stream *stream = open_with_threads("3");
-    ck_assert(runs_each_block_once(stream, &large, BLOCKS));
+    kiln_kernel meeting = {.run = wait_for_three, .scratch_bytes = FRAME_BYTES};
+    ck_assert(runs_each_block_once(stream, &meeting, 3));
     pid_t child = fork();
     bool right = runs_each_block_once(stream, &large, BLOCKS);
     kiln_close(stream);
