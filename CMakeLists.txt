@@ -29,7 +29,7 @@ if(KILN_FUZZ)
 endif()
 
 # The compiler is one library, and each folder's CMakeLists.txt, where it has one, adds what that folder generates.
-file(GLOB_RECURSE compiler_sources CONFIGURE_DEPENDS support/*.c grammar/*.c compiler/*.c codegen/*.c)
+file(GLOB_RECURSE compiler_sources CONFIGURE_DEPENDS support/*.c system/*.c grammar/*.c compiler/*.c codegen/*.c)
 add_library(kiln_compiler STATIC ${compiler_sources})
 target_link_libraries(kiln_compiler PUBLIC m)
 

@@ -8,6 +8,8 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parents[1]
 USES = {
     "support": [],
+    "system": ["support"],
+    "stand_in": ["system"],
     "runtime": [],
     "python": ["runtime"],
     "grammar": ["support"],
@@ -25,8 +27,7 @@ USES = {
     "codegen/sim": ["codegen/target", "compiler/interp"],
     "codegen/host": ["codegen/target", "runtime"],
     "codegen/metal": ["codegen/host"],
-    "cli": ["codegen/lower", "codegen/finish", "codegen/ptx", "codegen/cpu", "codegen/sim", "codegen/metal"],
-    "stand_in": ["cli"],
+    "cli": ["codegen/lower", "codegen/finish", "codegen/ptx", "codegen/cpu", "codegen/sim", "codegen/metal", "system"],
 }
 
 

@@ -2,8 +2,6 @@ file(GLOB cli_sources CONFIGURE_DEPENDS *.c)
 list(FILTER cli_sources EXCLUDE REGEX "/main\\.c$")
 add_library(kiln_cli STATIC ${cli_sources})
 target_link_libraries(kiln_cli PUBLIC kiln_compiler)
-ask_llvm(llvm_include --includedir)
-target_include_directories(kiln_cli SYSTEM PRIVATE ${llvm_include})
 
 # The runtime that `build --shared` links into users' libraries, which no sanitizer may follow.
 set(embedded_runtime kiln)

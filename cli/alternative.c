@@ -27,10 +27,10 @@ static const char *keep_labelled(Choice *choice, const char *label) {
     for (int i = 0; i < choice->candidates.count; i++) {
         if (strcmp(choice->labels[i], label) == 0)
             choice->candidates.items[kept++] = choice->candidates.items[i];
-        words_add(choice->job->arena, &others, choice->labels[i]);
+        strings_add(choice->job->arena, &others, choice->labels[i]);
     }
     if (kept == 0)
-        return words_join(choice->job->arena, &others, " or ");
+        return strings_join(choice->job->arena, &others, " or ");
     choice->candidates.count = kept;
     return NULL;
 }
@@ -138,11 +138,11 @@ static bool check_decided(Choice *choice) {
         label_by_fixed_value(choice, *param);
         StringList words = {0};
         for (int i = 0; i < choice->candidates.count; i++)
-            words_add(choice->job->arena, &words,
-                      arena_printf(choice->job->arena, "%s=%s", param_name(*param), choice->labels[i]));
+            strings_add(choice->job->arena, &words,
+                        arena_printf(choice->job->arena, "%s=%s", param_name(*param), choice->labels[i]));
         if (words.count > 1)
             return job_fail(choice->job, "the generic '%s' has no value; give %s", param_name(*param),
-                            words_join(choice->job->arena, &words, " or "));
+                            strings_join(choice->job->arena, &words, " or "));
     }
     return true;
 }

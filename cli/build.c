@@ -2,9 +2,8 @@
 #include "cli/generate.h"
 #include "cli/interface.h"
 #include "cli/library.h"
+#include "system/paths.h"
 
-#include <limits.h>
-#include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 
@@ -34,29 +33,13 @@ static bool keep_function(Job *job, const char *symbol) {
     FunctionList kept = {0};
     StringList symbols = {0};
     VEC_FOR(fn, &job->functions) {
-        words_add(job->arena, &symbols, function_symbol(*fn));
+        strings_add(job->arena, &symbols, function_symbol(*fn));
         if (strcmp(function_symbol(*fn), symbol) == 0)
             VEC_PUSH(job->arena, &kept, *fn);
     }
     job->functions = kept;
     return kept.count || job_fail(job, "'%s' makes no function '%s'%s", job->options.file, symbol,
-                                  words_hint(job->arena, &symbols, symbol));
-}
-
-/* The folder need not exist yet. */
-static const char *real_folder(Arena *arena, const char *path) {
-    char resolved[PATH_MAX];
-    if (realpath(*path ? path : ".", resolved))
-        return arena_printf(arena, "%s", resolved);
-    const char *name = path_name(path);
-    if (name == path && !*name)
-        return NULL;
-    const char *parent = real_folder(arena, arena_strndup(arena, path, (size_t)(name - path - (name > path + 1))));
-    if (!parent || !*name || strcmp(name, ".") == 0)
-        return parent;
-    if (strcmp(name, "..") == 0)
-        return arena_strndup(arena, parent, (size_t)(path_name(parent) - parent - (path_name(parent) > parent + 1)));
-    return arena_printf(arena, "%s/%s", strcmp(parent, "/") == 0 ? "" : parent, name);
+                                  strings_hint(job->arena, &symbols, symbol));
 }
 
 /* bodies.tile may well import bodies.h. */
@@ -79,7 +62,7 @@ static bool build(Job *job) {
     if (!job_load(job) || (job->options.function && !keep_function(job, job->options.function)))
         return false;
     Generated generated = generated_start(job, *name ? name : job_file_stem(job));
-    generated.file.folder = real_folder(job->arena, folder);
+    generated.file.folder = path_real_folder(job->arena, folder);
     Pipeline pipeline;
     if (!pipeline_start_file(job, &pipeline) || !spares_inputs(job, folder, generated.file.name) ||
         !pipeline_optimise(&pipeline) || !add_targets(&generated, &pipeline) || !generate_all(&generated) ||

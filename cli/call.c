@@ -55,7 +55,7 @@ static bool check_complete(Job *job, const Sizes *sizes, Missing missing) {
             if (missing == MISSING_IS_ERROR && param_access(*param) != ACCESS_OUT && !given_find(sizes->givens, name))
                 VEC_PUSH(job->arena, &arrays, name);
         } else if (!sizes->call.known[param_position(*param)] && param_role(*param) != ROLE_STRIDE) {
-            words_add(job->arena, param_role(*param) == ROLE_DIMENSION ? &dimensions : &scalars, name);
+            strings_add(job->arena, param_role(*param) == ROLE_DIMENSION ? &dimensions : &scalars, name);
         }
     }
     StringList *others = scalars.count || arrays.count ? &scalars : &dimensions, names = arrays;
@@ -63,7 +63,7 @@ static bool check_complete(Job *job, const Sizes *sizes, Missing missing) {
         VEC_PUSH(job->arena, &names, *name);
     if (names.count == 0)
         return true;
-    const char *first = names.items[0], *all = words_join(job->arena, &names, " and ");
+    const char *first = names.items[0], *all = strings_join(job->arena, &names, " and ");
     if (arrays.count)
         return job_fail(job, "no value for %s; give an array as %s=FILE.npy, %s=[...] or %s=random", all, first, first,
                         first);

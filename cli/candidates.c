@@ -3,13 +3,10 @@
 #include "cli/host_values.h"
 #include "cli/library.h"
 #include "cli/tuning.h"
-#include "support/numbers.h"
+#include "system/parallel.h"
 
 #include <inttypes.h>
-#include <pthread.h>
-#include <stdatomic.h>
 #include <string.h>
-#include <unistd.h>
 
 // ---- The space
 
@@ -51,7 +48,7 @@ KnobList candidates_knobs(Job *job, const Call *call) {
             Knob *knob = knob_named(job->arena, &knobs, name);
             for (const int64_t *count = spaces[i].counts; *count >= 0; count++)
                 if (*count / 2 < extent_or_most(&values, op))
-                    words_add(job->arena, &knob->choices, arena_printf(job->arena, "%s=%" PRId64, name, *count));
+                    strings_add(job->arena, &knob->choices, arena_printf(job->arena, "%s=%" PRId64, name, *count));
         }
     return knobs;
 }
@@ -61,47 +58,12 @@ StringList candidates_turn(Arena *arena, const KnobList *knobs, const StringList
     StringList turned = {0};
     VEC_FOR(other, knobs)
         VEC_FOR(word, &other->choices)
-            if (other == knob ? *word == choice : words_find(words, *word) >= 0)
+            if (other == knob ? *word == choice : strings_find(words, *word) >= 0)
                 VEC_PUSH(arena, &turned, *word);
     return turned;
 }
 
 // ---- Compiling. A candidate has a job of its own, so threads share nothing that changes.
-
-enum { MAX_WORKERS = 16, WORKER_STACK_BYTES = 16 << 20 };
-
-typedef struct {
-    Compiler *compiler;
-    Candidate *const *candidates;
-    int count;
-    void (*step)(Compiler *compiler, Candidate *candidate);
-    atomic_int next;
-} Batch;
-
-int candidates_workers(void) { return (int)clamp_i64(sysconf(_SC_NPROCESSORS_ONLN), 1, MAX_WORKERS); }
-
-static void *work(void *context) {
-    Batch *batch = context;
-    for (int i = batch->next++; i < batch->count; i = batch->next++)
-        if (batch->candidates[i]->verdict == CANDIDATE_FIT)
-            batch->step(batch->compiler, batch->candidates[i]);
-    return NULL;
-}
-
-static void run_in_parallel(Batch *batch) {
-    pthread_t threads[MAX_WORKERS];
-    pthread_attr_t attributes;
-    pthread_attr_init(&attributes);
-    pthread_attr_setstacksize(&attributes, WORKER_STACK_BYTES);
-    int started = 0;
-    while (started + 1 < min_i64(candidates_workers(), batch->count) &&
-           pthread_create(&threads[started], &attributes, work, batch) == 0)
-        started++;
-    work(batch);
-    for (int i = 0; i < started; i++)
-        pthread_join(threads[i], NULL);
-    pthread_attr_destroy(&attributes);
-}
 
 /* A word that no pass reads stays on its loop, and must not make the code seem new. */
 static uint64_t code_hash(const Pipeline *lowered) {
@@ -118,7 +80,15 @@ static uint64_t code_hash(const Pipeline *lowered) {
     return hash_bytes(text.chars, text.length);
 }
 
-static void lower(Compiler *compiler, Candidate *candidate) {
+typedef struct {
+    Compiler *compiler;
+    Candidate *const *candidates;
+} Batch;
+
+static void lower(void *context, int worker, int item) {
+    (void)worker;
+    Compiler *compiler = ((Batch *)context)->compiler;
+    Candidate *candidate = ((Batch *)context)->candidates[item];
     Job *job = candidate->job = job_create_child(compiler->job);
     candidate->lowered = pipeline_start_call(job, compiler->call);
     tuning_apply(&job->options, candidate->lowered.functions.items[0], &candidate->words);
@@ -131,15 +101,19 @@ static void lower(Compiler *compiler, Candidate *candidate) {
         candidate->verdict = CANDIDATE_WARNS;
 }
 
-static void load(Compiler *compiler, Candidate *candidate) {
-    (void)compiler;
+static void load(void *context, int worker, int item) {
+    (void)worker;
+    Candidate *candidate = ((Batch *)context)->candidates[item];
+    if (candidate->verdict != CANDIDATE_FIT)
+        return;
     candidate->function = library_load(&candidate->lowered);
     if (!candidate->function)
         candidate->verdict = CANDIDATE_WARNS;
 }
 
 void candidates_compile(Compiler *compiler, Candidate *const *candidates, int count) {
-    run_in_parallel(&(Batch){compiler, candidates, count, lower, 0});
+    Batch batch = {compiler, candidates};
+    parallel_for(count, parallel_workers(), lower, &batch);
     for (int i = 0; i < count; i++) {
         if (candidates[i]->verdict != CANDIDATE_FIT)
             continue;
@@ -149,5 +123,5 @@ void candidates_compile(Compiler *compiler, Candidate *const *candidates, int co
         else
             *first = candidates[i];
     }
-    run_in_parallel(&(Batch){compiler, candidates, count, load, 0});
+    parallel_for(count, parallel_workers(), load, &batch);
 }

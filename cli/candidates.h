@@ -45,4 +45,3 @@ StringList candidates_turn(Arena *arena, const KnobList *knobs, const StringList
 
 /* The first call must be for the default alone. Each gets a verdict, and a function if it is fit. */
 void candidates_compile(Compiler *compiler, Candidate *const *candidates, int count);
-int candidates_workers(void);

@@ -62,7 +62,7 @@ static double measure_rate(Job *parent, const Target *target, const char *source
     job->options = (Options){.command = parent->options.command,
                              .prefix = parent->options.prefix,
                              .cpu = parent->options.cpu,
-                             .values = words_split(job->arena, values, " ")};
+                             .values = strings_split(job->arena, values, " ")};
     Call call;
     double rate = calls_a_second(job, target, source, &call);
     if (rate > 0)

@@ -25,7 +25,7 @@ static const char *place_text(Job *job, Span span) {
 static void print_remarks(Job *job, const Function *fn) {
     StringList passes = {0};
     VEC_FOR(remark, &fn->remarks)
-        words_add(job->arena, &passes, remark->pass ? remark->pass : AFTER_FRONT);
+        strings_add(job->arena, &passes, remark->pass ? remark->pass : AFTER_FRONT);
     VEC_FOR(pass, &passes) {
         printf("\n%s\n", *pass);
         VEC_FOR(remark, &fn->remarks)

@@ -3,10 +3,9 @@
 #include "codegen/metal/metal.h"
 #include "codegen/ptx/ptx.h"
 #include "support/numbers.h"
+#include "system/parallel.h"
 
-#include <pthread.h>
 #include <string.h>
-#include <unistd.h>
 
 Generated generated_start(Job *job, const char *name) {
     Text empty = {.arena = job->arena};
@@ -27,10 +26,9 @@ enum { MAX_WORKERS = 8, KERNELS_A_WORKER = 4 };
 typedef struct {
     HostFile *file;
     Form form;
-    int first, step; // Its share of the kernels.
-    Arena arena;
-    pthread_t thread;
-} Worker;
+    Backend *backends[MAX_WORKERS];
+    Arena arenas[MAX_WORKERS];
+} Batch;
 
 static bool compile_kernel(HostKernel *kernel, Backend *backend, Form form, Diagnostics *diags) {
     Text code = {.arena = diags->arena};
@@ -42,33 +40,28 @@ static bool compile_kernel(HostKernel *kernel, Backend *backend, Form form, Diag
 
 static bool lacks_ptx(const HostKernel *kernel) { return kernel->target->device == DEVICE_CUDA && !kernel->text; }
 
-/* A kernel that fails is left for the main thread, which reports errors in a fixed order. */
-static void *work(void *context) {
-    Worker *worker = context;
-    Diagnostics ignored = {.arena = &worker->arena};
-    Backend *backend = backend_create();
-    for (int i = worker->first; i < worker->file->kernels.count; i += worker->step)
-        if (lacks_ptx(&worker->file->kernels.items[i]))
-            compile_kernel(&worker->file->kernels.items[i], backend, worker->form, &ignored);
-    backend_destroy(backend);
-    return NULL;
+/* A kernel that fails is tried again afterwards, so that errors are reported in a fixed order. */
+static void try_kernel(void *context, int worker, int item) {
+    Batch *batch = context;
+    HostKernel *kernel = &batch->file->kernels.items[item];
+    if (lacks_ptx(kernel))
+        compile_kernel(kernel, batch->backends[worker], batch->form, &(Diagnostics){.arena = &batch->arenas[worker]});
 }
 
-static void compile_in_parallel(HostFile *file, Form form) {
-    Worker workers[MAX_WORKERS];
-    int64_t useful = min_i64(sysconf(_SC_NPROCESSORS_ONLN), file->kernels.count / KERNELS_A_WORKER);
-    int count = useful > 1 ? (int)min_i64(useful, MAX_WORKERS) : 0, started = 0;
-    for (; started < count; started++) {
-        workers[started] = (Worker){.file = file, .form = form, .first = started, .step = count};
-        if (pthread_create(&workers[started].thread, NULL, work, &workers[started]) != 0)
-            break;
-    }
-    for (int i = 0; i < started; i++)
-        pthread_join(workers[i].thread, NULL);
+static void compile_in_parallel(HostFile *file, Backend *backend, Form form) {
+    int workers = (int)min_i64(min_i64(parallel_workers(), file->kernels.count / KERNELS_A_WORKER), MAX_WORKERS);
+    if (workers < 2)
+        return;
+    Batch batch = {file, form, .backends = {backend}};
+    for (int i = 1; i < workers; i++)
+        batch.backends[i] = backend_create();
+    parallel_for(file->kernels.count, workers, try_kernel, &batch);
     VEC_FOR(kernel, &file->kernels)
         kernel->text = kernel->text ? arena_strndup(file->arena, kernel->text, strlen(kernel->text)) : NULL;
-    for (int i = 0; i < started; i++)
-        arena_release(&workers[i].arena);
+    for (int i = 0; i < workers; i++)
+        arena_release(&batch.arenas[i]);
+    for (int i = 1; i < workers; i++)
+        backend_destroy(batch.backends[i]);
 }
 
 static bool generate_ptx(Generated *generated, Backend *backend, Form form) {
@@ -79,7 +72,7 @@ static bool generate_ptx(Generated *generated, Backend *backend, Form form) {
         if (!compile_kernel(kernel, backend, form, generated->job->diags))
             return false;
         if (first) // LLVM has now registered its targets, which two threads may not do at once.
-            compile_in_parallel(&generated->file, form);
+            compile_in_parallel(&generated->file, backend, form);
         first = false;
     }
     return true;

@@ -1,9 +1,9 @@
 /* From thread IR to the files that users link: NAME.h, NAME.c with the PTX inside, and the CPU's object. */
 #pragma once
 
-#include "cli/outputs.h"
 #include "cli/pipeline.h"
 #include "codegen/host/host.h"
+#include "system/outputs.h"
 
 typedef struct {
     Job *job;

@@ -87,10 +87,10 @@ bool given_read(Job *job, const Function *fn, GivenList *givens) {
     VEC_FOR(word, &job->options.values) {
         size_t length = strcspn(*word, "=");
         Given given = {.name = arena_strndup(job->arena, *word, length), .text = *word + length + 1};
-        int place = words_find(&names, given.name);
+        int place = strings_find(&names, given.name);
         if (place < 0)
             return job_fail(job, "the kernel '%s' has no parameter, dimension or generic '%s'%s", fn->name, given.name,
-                            words_hint(job->arena, &names, given.name));
+                            strings_hint(job->arena, &names, given.name));
         if (given_find(givens, given.name))
             return job_fail(job, "'%s' is given twice", given.name);
         if (!*given.text)

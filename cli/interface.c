@@ -1,7 +1,8 @@
 #include "cli/interface.h"
 
-#include "cli/outputs.h"
 #include "compiler/ir/memory.h"
+#include "system/outputs.h"
+#include "system/paths.h"
 
 #include <inttypes.h>
 #include <string.h>

@@ -3,6 +3,7 @@
 #include "cli/tuning.h"
 #include "compiler/ir/read.h"
 #include "compiler/ir/verify.h"
+#include "system/paths.h"
 
 #include <errno.h>
 #include <stdio.h>
@@ -66,7 +67,7 @@ const Source *job_read(Job *job) {
 static StringList kernel_names(Job *job) {
     StringList names = {0};
     VEC_FOR(fn, &job->module->functions)
-        words_add(job->arena, &names, (*fn)->name);
+        strings_add(job->arena, &names, (*fn)->name);
     return names;
 }
 
@@ -78,9 +79,9 @@ static bool load_ir(Job *job, const Source *source) {
     if (!ir_read_module(job->module, source))
         return false;
     StringList names = kernel_names(job);
-    if (front->kernel && words_find(&names, front->kernel) < 0)
+    if (front->kernel && strings_find(&names, front->kernel) < 0)
         return job_fail(job, "'%s' has no kernel '%s'%s", source->path, front->kernel,
-                        words_hint(job->arena, &names, front->kernel));
+                        strings_hint(job->arena, &names, front->kernel));
     return true;
 }
 
@@ -119,11 +120,11 @@ static StringList default_kernels(Job *job) {
     const char *stem = job_file_stem(job);
     VEC_FOR(fn, &job->functions) {
         const Source *source = (*fn)->span.source;
-        words_add(job->arena, &all, (*fn)->name);
+        strings_add(job->arena, &all, (*fn)->name);
         if (source && strcmp(source->path, job->options.file) == 0)
-            words_add(job->arena, &own, (*fn)->name);
+            strings_add(job->arena, &own, (*fn)->name);
         if (strcmp((*fn)->name, stem) == 0)
-            words_add(job->arena, &named, (*fn)->name);
+            strings_add(job->arena, &named, (*fn)->name);
     }
     return named.count ? named : own.count ? own : all;
 }
@@ -133,7 +134,7 @@ const char *job_kernel(Job *job) {
     if (names.count == 1)
         return names.items[0];
     job_fail(job, "'%s' has several kernels; choose %s with '--kernel'", job->options.file,
-             words_join(job->arena, &names, " or "));
+             strings_join(job->arena, &names, " or "));
     return NULL;
 }
 

@@ -1,8 +1,8 @@
 #include "cli/library.h"
 
-#include "cli/cache.h"
-#include "cli/embed.h"
-#include "cli/process.h"
+#include "system/cache.h"
+#include "system/embed.h"
+#include "system/process.h"
 
 #include <dlfcn.h>
 #include <errno.h>
@@ -24,7 +24,7 @@ static const char use_loaded_runtime[] = "";
 // ---- Compiling
 
 static void push_words(Arena *arena, StringList *command, const char *text) {
-    StringList words = words_split(arena, text, " \t");
+    StringList words = strings_split(arena, text, " \t");
     VEC_FOR(word, &words)
         VEC_PUSH(arena, command, *word);
 }

@@ -23,13 +23,13 @@ static const Command *find_command(Job *job, const char *name) {
     StringList names = {0};
     for (int i = 0; i < COUNT_OF(commands); i++)
         VEC_PUSH(job->arena, &names, commands[i]->name);
-    int place = words_find(&names, name);
+    int place = strings_find(&names, name);
     if (place >= 0)
         return commands[place];
     if (name[0] == '-')
         job_fail(job, "expected a command before '%s'; see 'kiln --help'", name);
     else
-        job_fail(job, "unknown command '%s'%s", name, words_hint(job->arena, &names, name));
+        job_fail(job, "unknown command '%s'%s", name, strings_hint(job->arena, &names, name));
     return NULL;
 }
 

@@ -24,15 +24,15 @@ const char *engine_name(Engine engine) { return engine_names[engine]; }
 
 /* The word's place among the choices, or -1 after an error. */
 static int choose(Parser *parser, const StringList *choices, const char *word) {
-    int place = words_find(choices, word);
+    int place = strings_find(choices, word);
     if (place < 0)
         FAIL(parser, "'%s' of 'kiln %s' does not take '%s'%s", parser->option, parser->options->command->name, word,
-             words_hint(parser->arena, choices, word));
+             strings_hint(parser->arena, choices, word));
     return place;
 }
 
 static int choose_among(Parser *parser, const char *spaced_choices, const char *word) {
-    StringList choices = words_split(parser->arena, spaced_choices, " ");
+    StringList choices = strings_split(parser->arena, spaced_choices, " ");
     return choose(parser, &choices, word);
 }
 
@@ -42,15 +42,15 @@ static void take_targets(Parser *parser, const char *value) {
     for (int engine = 0; engine < NUM_ENGINES; engine++)
         if (engine <= ENGINE_METAL || !(command & (COMMAND_BUILD | COMMANDS_THAT_TIME)))
             VEC_PUSH(parser->arena, &choices, engine_names[engine]);
-    StringList names = words_split(parser->arena, value, ",");
+    StringList names = strings_split(parser->arena, value, ",");
     if (names.count == 0 || (names.count > 1 && !(command & (COMMAND_BUILD | COMMAND_VERIFY))))
-        FAIL(parser, "'--target' needs one of %s, not '%s'", words_join(parser->arena, &choices, " or "), value);
+        FAIL(parser, "'--target' needs one of %s, not '%s'", strings_join(parser->arena, &choices, " or "), value);
     parser->options->engines = 0;
     VEC_FOR(name, &names) {
-        int engine = words_find(&choices, *name);
+        int engine = strings_find(&choices, *name);
         if (engine < 0) // The nearest spelling of `gpu` would mislead.
             FAIL(parser, "'--target' of 'kiln %s' does not take '%s'; choose %s", parser->options->command->name, *name,
-                 words_join(parser->arena, &choices, " or "));
+                 strings_join(parser->arena, &choices, " or "));
         parser->options->engines |= engine < 0 ? 0 : 1u << engine;
     }
 }
@@ -78,7 +78,7 @@ static void take_after(Parser *parser, const char *value) {
 }
 
 static void take_pass_list(Parser *parser, const char *value, StringList *list) {
-    StringList choices = pipeline_pass_names(parser->arena), names = words_split(parser->arena, value, ",");
+    StringList choices = pipeline_pass_names(parser->arena), names = strings_split(parser->arena, value, ",");
     VEC_FOR(name, &names)
         if (choose(parser, &choices, *name) >= 0)
             VEC_PUSH(parser->arena, list, *name);
@@ -241,7 +241,7 @@ static const Option *find_option(Parser *parser, const char *word, const char **
         FAIL(parser, "'kiln %s' does not take '%s'; see 'kiln %s --help'", command->name, elsewhere->name,
              command->name);
     else
-        FAIL(parser, "unknown option '%s'%s", name, words_hint(parser->arena, &choices, name));
+        FAIL(parser, "unknown option '%s'%s", name, strings_hint(parser->arena, &choices, name));
     return NULL;
 }
 

@@ -1,9 +1,9 @@
 /* The command line: what it may hold, and what it asked for. One table of options serves the parser and the help. */
 #pragma once
 
-#include "cli/words.h"
 #include "codegen/cpu/cpu.h"
 #include "codegen/target/target.h"
+#include "compiler/front/front.h"
 
 typedef struct Job Job;
 

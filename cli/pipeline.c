@@ -54,7 +54,7 @@ static const Pass *find_pass(const char *name) {
 StringList pipeline_pass_names(Arena *arena) {
     StringList names = {0};
     for (const Pass *pass = passes; pass < passes_end; pass++)
-        words_add(arena, &names, pass->name);
+        strings_add(arena, &names, pass->name);
     return names;
 }
 
@@ -69,7 +69,7 @@ static bool is_wanted(const Pass *pass, const Options *options) {
     if (pass->need == REQUIRED)
         return true;
     bool by_default = pass->need == OPTIONAL ? !options->no_optional_passes : options->unchecked;
-    return by_default && words_find(&options->disabled, pass->name) < 0;
+    return by_default && strings_find(&options->disabled, pass->name) < 0;
 }
 
 /* IR text may enter at any stage, and skips the passes that lead up to it. */

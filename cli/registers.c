@@ -1,9 +1,9 @@
 #include "cli/registers.h"
 
-#include "cli/outputs.h"
-#include "cli/process.h"
 #include "codegen/ptx/ptx.h"
 #include "support/numbers.h"
+#include "system/outputs.h"
+#include "system/process.h"
 
 #include <ctype.h>
 #include <stdlib.h>

@@ -2,7 +2,7 @@
 #include "cli/device.h"
 #include "cli/execute.h"
 #include "cli/npy.h"
-#include "cli/outputs.h"
+#include "system/outputs.h"
 
 static void print_outputs(Job *job, const Call *call) {
     VEC_FOR(param, &call->params) {

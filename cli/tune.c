@@ -3,10 +3,12 @@
 #include "cli/candidates.h"
 #include "cli/commands.h"
 #include "cli/compare.h"
-#include "cli/outputs.h"
 #include "cli/timing.h"
 #include "cli/tuning.h"
 #include "support/numbers.h"
+#include "system/outputs.h"
+#include "system/parallel.h"
+#include "system/paths.h"
 
 #include <stdio.h>
 #include <string.h>
@@ -41,7 +43,7 @@ static double now(void) {
 static bool has_time(const Search *s) { return now() - s->start < s->job->options.seconds; }
 
 static const char *describe(const Search *s, const Candidate *candidate) {
-    return candidate == s->plain ? "the default" : words_spaced(s->job->arena, &candidate->words);
+    return candidate == s->plain ? "the default" : strings_spaced(s->job->arena, &candidate->words);
 }
 
 // ---- One candidate
@@ -110,7 +112,7 @@ static bool try_batch(Search *s, Candidate *const *batch, int count) {
 
 /* NULL if these words have been listed before. */
 static Candidate *new_candidate(Search *s, StringList words) {
-    const char *text = words_spaced(s->job->arena, &words);
+    const char *text = strings_spaced(s->job->arena, &words);
     void **slot = map_slot(&s->listed, hash_bytes(text, strlen(text)));
     if (*slot)
         return NULL;
@@ -143,7 +145,7 @@ static Candidate *next_centre(const Search *s) {
 }
 
 static bool explore(Search *s) {
-    int batch_size = 2 * candidates_workers();
+    int batch_size = 2 * parallel_workers();
     for (int idle = 0; idle < PATIENCE_ROUNDS && next_centre(s) && has_time(s);) {
         double best = s->ranking.items[0]->seconds;
         Candidate *centre = next_centre(s);

@@ -1,9 +1,10 @@
 #include "cli/tuning.h"
 
 #include "cli/call.h"
-#include "cli/outputs.h"
 #include "compiler/front/words.h"
 #include "compiler/passes/regions.h"
+#include "system/outputs.h"
+#include "system/paths.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -36,7 +37,7 @@ static const char *target_key(const Target *target) { return target->device == D
 static const char *source_key(Job *job) {
     uint64_t hash = 0xcbf29ce484222325;
     VEC_FOR(source, &job->files_read) {
-        StringList lines = words_split(job->arena, (*source)->text ? (*source)->text : "", "\r\n");
+        StringList lines = strings_split(job->arena, (*source)->text ? (*source)->text : "", "\r\n");
         VEC_FOR(line, &lines)
             for (size_t i = 0, length = strlen(*line); i <= length; i++)
                 hash = (hash ^ (unsigned char)(*line)[i]) * 0x100000001b3;
@@ -66,7 +67,7 @@ static void next_line(Reader *r) {
     r->words = (StringList){0};
     while (*r->rest && (r->words.count == 0 || r->words.items[0][0] == '#')) {
         size_t length = strcspn(r->rest, "\n");
-        r->words = words_split(r->job->arena, arena_strndup(r->job->arena, r->rest, length), " \t\r");
+        r->words = strings_split(r->job->arena, arena_strndup(r->job->arena, r->rest, length), " \t\r");
         r->rest += length + (r->rest[length] != '\0');
         r->line++;
     }
@@ -96,7 +97,7 @@ static const char *take_text(Reader *r, const char *key) {
     if (values.count == 0)
         reject(r, arena_printf(r->job->arena, "'%s' has no value", key));
     next_line(r);
-    return words_spaced(r->job->arena, &values);
+    return strings_spaced(r->job->arena, &values);
 }
 
 static TuningEntry take_entry(Reader *r) {
@@ -153,7 +154,7 @@ bool tuning_load(Job *job) {
     const char *source = source_key(job);
     bool concerns_file = options->front.kernel != NULL;
     VEC_FOR(entry, &all.entries) {
-        if (!has_kernel(job, words_split(job->arena, entry->kernel, " ").items[0]))
+        if (!has_kernel(job, strings_split(job->arena, entry->kernel, " ").items[0]))
             continue;
         concerns_file = true;
         if (strcmp(entry->source, source) == 0)
@@ -177,7 +178,7 @@ static bool write_file(Job *job, const char *folder, const char *name, const Tun
     VEC_FOR(entry, &tuning->entries)
         text_printf(&text, "kernel %s\ntarget %s\nsource %s\ntimed %s\nset%s%s\n\n", entry->kernel, entry->target,
                     entry->source, entry->timed, entry->words.count ? " " : "",
-                    words_spaced(job->arena, &entry->words));
+                    strings_spaced(job->arena, &entry->words));
     text_puts(&text, "end\n");
     Outputs outputs = outputs_begin(folder, job->diags);
     outputs_write(&outputs, name, text.chars, text.length);
@@ -236,7 +237,7 @@ void tuning_apply(const Options *options, Function *fn, const StringList *words)
     VEC_FOR(text, words) {
         if (tuning_is_pinned(options, *text))
             continue;
-        StringList parts = words_split(&fn->module->arena, *text, ".=");
+        StringList parts = strings_split(&fn->module->arena, *text, ".=");
         Literal count = {0};
         if (parts.count > 2)
             literal_from_text(parts.items[2], &count);

@@ -13,15 +13,15 @@ set_source_files_properties(shader.c PROPERTIES OBJECT_DEPENDS ${header}
 set_source_files_properties(dispatch.c machine.c races.c PROPERTIES COMPILE_OPTIONS -fno-sanitize=address)
 target_link_libraries(kiln_command PRIVATE stand_in_objects)
 
-file(GLOB support_sources ${PROJECT_SOURCE_DIR}/support/*.c)
-add_library(kiln_stand_in SHARED ${support_sources} ../cli/cache.c ../cli/outputs.c ../cli/process.c ../cli/words.c)
+file(GLOB support_sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/support/*.c ${PROJECT_SOURCE_DIR}/system/*.c)
+add_library(kiln_stand_in SHARED ${support_sources})
 set_target_properties(kiln_stand_in PROPERTIES C_VISIBILITY_PRESET hidden LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 ask_llvm(llvm_include --includedir)
 ask_llvm(llvm_support --link-static --libfiles support) # For the cache's hash.
 separate_arguments(llvm_support UNIX_COMMAND "${llvm_support}")
 target_include_directories(kiln_stand_in SYSTEM PRIVATE ${llvm_include})
 # Kernels find their math functions in the process.
-target_link_libraries(kiln_stand_in PRIVATE stand_in_objects ${llvm_support} ${CMAKE_DL_LIBS} -Wl,--no-as-needed m)
+target_link_libraries(kiln_stand_in PRIVATE stand_in_objects ${llvm_support} ${CMAKE_DL_LIBS} pthread -Wl,--no-as-needed m)
 target_link_options(kiln_stand_in PRIVATE LINKER:--exclude-libs,ALL)
 
 install(TARGETS kiln_stand_in LIBRARY DESTINATION lib)

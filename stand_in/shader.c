@@ -1,9 +1,9 @@
 #include "stand_in/shader.h"
 
-#include "cli/cache.h"
-#include "cli/embed.h"
-#include "cli/process.h"
 #include "stand_in/rules.h"
+#include "system/cache.h"
+#include "system/embed.h"
+#include "system/process.h"
 
 #include <dlfcn.h>
 #include <errno.h>
@@ -32,7 +32,7 @@ bool shader_can_compile(void) {
     Arena arena = {0};
     const char *name = clang_name(), *path = environment("PATH");
     bool found = strchr(name, '/') && access(name, X_OK) == 0;
-    StringList folders = words_split(&arena, path ? path : "", ":");
+    StringList folders = strings_split(&arena, path ? path : "", ":");
     VEC_FOR(folder, &folders)
         found |= access(arena_printf(&arena, "%s/%s", *folder, name), X_OK) == 0;
     arena_release(&arena);
@@ -44,7 +44,7 @@ static bool run_clang(void *context, Outputs *temporary, const char *path) {
     Arena *arena = source->arena;
     outputs_write(temporary, "metal_stdlib", metal_stdlib, metal_stdlib_bytes);
     outputs_write(temporary, "kernel.metal", source->chars, source->length);
-    StringList command = {0}, fixed = words_split(arena, flags, " ");
+    StringList command = {0}, fixed = strings_split(arena, flags, " ");
     VEC_PUSH(arena, &command, clang_name());
     VEC_FOR(flag, &fixed)
         VEC_PUSH(arena, &command, *flag);
@@ -146,7 +146,7 @@ void shader_compile_ahead(const char *const *sources, int count) {
 }
 
 const char *shader_compile(Shader *shader, const char *source) {
-    int place = words_find(&ahead.sources, source);
+    int place = strings_find(&ahead.sources, source);
     if (place >= 0) {
         *shader = ahead.shaders.items[place];
         return NULL;

@@ -3,8 +3,8 @@
 #pragma once
 
 #include "compiler/ir/ir.h"
+#include "support/strings.h"
 
-typedef VEC(const char *) StringList;
 typedef VEC(const Source *) SourceList;
 
 /* A zeroed one asks for nothing special. */

@@ -27,7 +27,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t length) {
         return -1;
     Arena arena = {0};
     Job *job = fuzz_begin(&arena);
-    StringList words = words_split(&arena, arena_strndup(&arena, (const char *)bytes, length), "\n");
+    StringList words = strings_split(&arena, arena_strndup(&arena, (const char *)bytes, length), "\n");
     VEC_PUSH(&arena, &words, NULL);
     return fuzz_end(job,
                     options_parse(&job->options, &command_run, (char *const *)words.items, job->diags) && bind(job));

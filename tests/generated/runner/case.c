@@ -28,7 +28,7 @@ static Array read_blob(FILE *file, Arena *arena) {
 
 static bool read_options(Case *c, FILE *file) {
     Arena *arena = c->job.arena;
-    StringList words = words_split(arena, read_blob(file, arena).data, " ");
+    StringList words = strings_split(arena, read_blob(file, arena).data, " ");
     const char *more[] = {"--kernel", c->name, arena_printf(arena, "%s.tile", c->name), NULL};
     for (int i = 0; i < COUNT_OF(more); i++)
         VEC_PUSH(arena, &words, more[i]);

@@ -1,10 +1,10 @@
 #include "tests/generated/runner/devices.h"
 
-#include "cli/embed.h"
 #include "cli/generate.h"
-#include "cli/process.h"
 #include "runtime/kiln.h"
 #include "stand_in/shader.h"
+#include "system/embed.h"
+#include "system/process.h"
 #include "tests/generated/runner/record.h"
 
 #include <dlfcn.h>
@@ -20,7 +20,8 @@ static void *build_library(const Generated *generated) {
     Outputs files = outputs_begin_temporary(job->diags);
     outputs_write(&files, "kiln.h", public_header, public_header_bytes);
     const char *path = outputs_stage(&files, "cases.so");
-    StringList command = words_split(job->arena, "cc -fPIC -shared", " "), inputs = generated_write(generated, &files);
+    StringList command = strings_split(job->arena, "cc -fPIC -shared", " "),
+               inputs = generated_write(generated, &files);
     VEC_FOR(input, &inputs)
         VEC_PUSH(job->arena, &command, *input);
     const char *more[] = {"-I", files.staging, "-o", path, "-lm"};

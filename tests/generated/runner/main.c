@@ -104,7 +104,7 @@ int main(int argc, char **argv) {
     if (argc < 2)
         return 2;
     Arena arena = {0};
-    StringList steps = words_split(&arena, argv[1], ",");
+    StringList steps = strings_split(&arena, argv[1], ",");
     Batch batches[] = {{.name = "cpu", .target = cpu_target(CPU_NATIVE), .cpu = CPU_NATIVE},
                        {.name = "cpu-portable", .target = cpu_target(CPU_PORTABLE), .cpu = CPU_PORTABLE},
                        {.name = "metal", .target = &target_metal},
@@ -116,18 +116,18 @@ int main(int argc, char **argv) {
     for (int i = 0; i < argc - 2; i++) {
         Case *c = &cases[i];
         Pipeline optimised, lowered;
-        if (!prepare(c, argv[2 + i], words_find(&steps, "passes") >= 0, &optimised))
+        if (!prepare(c, argv[2 + i], strings_find(&steps, "passes") >= 0, &optimised))
             continue;
-        if (words_find(&steps, "sim-sm_90a") >= 0)
+        if (strings_find(&steps, "sim-sm_90a") >= 0)
             simulate_case(c, optimised, "sim-sm_90a", target_sm_90a);
-        if (words_find(&steps, "sim-sm_80") >= 0)
+        if (strings_find(&steps, "sim-sm_80") >= 0)
             simulate_case(c, optimised, "sim-sm_80", target_sm_80);
         for (Batch *batch = batches; batch < batches + COUNT_OF(batches); batch++)
-            if (words_find(&steps, batch->name) >= 0 && lower(c, optimised, batch->name, batch->target, &lowered))
+            if (strings_find(&steps, batch->name) >= 0 && lower(c, optimised, batch->name, batch->target, &lowered))
                 VEC_PUSH(&arena, &batch->cases, (Lowered){c, lowered});
     }
     for (Batch *batch = batches; batch < batches + COUNT_OF(batches); batch++) {
-        batch->is_pooled = words_find(&steps, "pooled") >= 0;
+        batch->is_pooled = strings_find(&steps, "pooled") >= 0;
         if (batch->cases.count)
             batch_run(batch);
     }

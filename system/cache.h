@@ -1,11 +1,9 @@
 /* Shared libraries that are built on demand, and kept on disk under a hash of all that goes into them. */
 #pragma once
 
-#include "cli/outputs.h"
+#include "system/outputs.h"
 
-/* NULL if it is unset or empty. */
-const char *environment(const char *name);
-
+/* Adds one of the things that go into a library. No other sequence of them gives the same key. */
 void cache_key_add(Text *key, const char *bytes, size_t length);
 
 /* Writes a library at `path`, with any other files among the temporary ones. False after an error. */

@@ -2,7 +2,8 @@
  * into place at the end, so readers, rival writers and interruptions never meet half a file. */
 #pragma once
 
-#include "cli/words.h"
+#include "support/diag.h"
+#include "support/strings.h"
 
 typedef struct {
     Diagnostics *diags;

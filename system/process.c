@@ -1,8 +1,9 @@
-#include "cli/process.h"
+#include "system/process.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <spawn.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -10,6 +11,11 @@
 #ifdef __APPLE__
 extern char **environ;
 #endif
+
+const char *environment(const char *name) {
+    const char *value = getenv(name);
+    return value && *value ? value : NULL;
+}
 
 /* Returns 0 or an errno. */
 static int start(char *const *argv, int output_fd, pid_t *pid) {

@@ -1,15 +1,11 @@
-#include "cli/cache.h"
+#include "system/cache.h"
+
+#include "system/process.h"
 
 #include <dlfcn.h>
 #include <llvm-c/blake3.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
-
-const char *environment(const char *name) {
-    const char *value = getenv(name);
-    return value && *value ? value : NULL;
-}
 
 static const char *cache_folder(Arena *arena) {
     if (environment("KILN_CACHE_DIR"))

@@ -1,4 +1,6 @@
-#include "cli/outputs.h"
+#include "system/outputs.h"
+
+#include "system/process.h"
 
 #include <errno.h>
 #include <stdio.h>
@@ -42,14 +44,14 @@ Outputs outputs_begin(const char *folder, Diagnostics *diags) {
 }
 
 Outputs outputs_begin_temporary(Diagnostics *diags) {
-    const char *folder = getenv("TMPDIR");
-    return outputs_begin(folder && *folder ? folder : P_tmpdir, diags);
+    const char *folder = environment("TMPDIR");
+    return outputs_begin(folder ? folder : P_tmpdir, diags);
 }
 
 const char *outputs_stage(Outputs *outputs, const char *name) {
     if (!outputs->staging)
         return "";
-    words_add(outputs->diags->arena, &outputs->names, name);
+    strings_add(outputs->diags->arena, &outputs->names, name);
     return join(outputs, outputs->staging, name);
 }
 
