@@ -1,5 +1,4 @@
-file(GLOB cli_sources CONFIGURE_DEPENDS *.c)
-list(FILTER cli_sources EXCLUDE REGEX "/main\\.c$")
+file(GLOB cli_sources CONFIGURE_DEPENDS */*.c)
 add_library(kiln_cli STATIC ${cli_sources})
 target_link_libraries(kiln_cli PUBLIC kiln_compiler)
 
@@ -14,7 +13,7 @@ set(runtime_header ${PROJECT_SOURCE_DIR}/runtime/kiln.h)
 set(runtime_archive ${CMAKE_CURRENT_BINARY_DIR}/embedded_libkiln.a)
 add_custom_command(OUTPUT ${runtime_archive} DEPENDS ${embedded_runtime}
                    COMMAND ${CMAKE_COMMAND} -E copy $<TARGET_FILE:${embedded_runtime}> ${runtime_archive})
-set_source_files_properties(library.c PROPERTIES OBJECT_DEPENDS "${runtime_header};${runtime_archive}"
+set_source_files_properties(compile/library.c PROPERTIES OBJECT_DEPENDS "${runtime_header};${runtime_archive}"
   COMPILE_DEFINITIONS "RUNTIME_HEADER_PATH=\"${runtime_header}\";RUNTIME_ARCHIVE_PATH=\"${runtime_archive}\"")
 
 # Kernels that the command loads call its own runtime, so it holds all of that and exports it.

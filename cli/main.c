@@ -1,5 +1,5 @@
-#include "cli/commands.h"
-#include "cli/device.h"
+#include "cli/commands/commands.h"
+#include "cli/devices/device.h"
 
 #include <errno.h>
 #include <stdio.h>

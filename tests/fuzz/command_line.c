@@ -1,5 +1,5 @@
 /* The words of `kiln run`, one to a line. Whatever file they name, their values are given to values.tile. */
-#include "cli/call.h"
+#include "cli/call/call.h"
 #include "tests/fuzz/fuzz.h"
 
 enum { MAX_MADE_ELEMENTS = 10000 };

@@ -1,7 +1,7 @@
 /* What the libFuzzer targets share. Each gives its bytes to one reader, and run.py builds, seeds and runs them. */
 #pragma once
 
-#include "cli/commands.h"
+#include "cli/commands/commands.h"
 
 #include <assert.h>
 #include <stdio.h>

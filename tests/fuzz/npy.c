@@ -1,7 +1,7 @@
 /* A .npy file. It is given to each kernel of arrays.tile, and what that accepts is printed. */
-#include "cli/npy.h"
+#include "cli/call/npy.h"
 
-#include "cli/call.h"
+#include "cli/call/call.h"
 #include "tests/fuzz/fuzz.h"
 
 /* Once, since reading a C header is slow. */

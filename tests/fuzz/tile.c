@@ -1,5 +1,5 @@
 /* Source text. What the front end accepts must be valid IR, and stay so through the target-free passes. */
-#include "cli/pipeline.h"
+#include "cli/compile/pipeline.h"
 #include "compiler/ir/verify.h"
 #include "tests/fuzz/fuzz.h"
 

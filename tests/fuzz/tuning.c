@@ -1,5 +1,5 @@
 /* A tuning file. Whatever source its words were for, they are given to the loops of values.tile. */
-#include "cli/tuning.h"
+#include "cli/compile/tuning.h"
 
 #include "tests/fuzz/fuzz.h"
 

@@ -1,4 +1,4 @@
-#include "cli/npy.h"
+#include "cli/call/npy.h"
 
 #include <check.h>
 #include <string.h>

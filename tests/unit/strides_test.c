@@ -1,5 +1,5 @@
 /* The pitfalls that need strides, in the interpreter and the simulator. test_pitfalls.py has them for the devices. */
-#include "cli/pipeline.h"
+#include "cli/compile/pipeline.h"
 #include "codegen/sim/sim.h"
 #include "compiler/front/front.h"
 #include "tests/unit/fixture.h"

@@ -1,6 +1,6 @@
 #include "tests/generated/runner/case.h"
 
-#include "cli/commands.h"
+#include "cli/commands/commands.h"
 
 #include <assert.h>
 #include <stdio.h>

@@ -1,7 +1,7 @@
 /* One generated program with its arguments: NAME.tile, and NAME.args as cases.py writes it. */
 #pragma once
 
-#include "cli/pipeline.h"
+#include "cli/compile/pipeline.h"
 
 typedef struct {
     const char *name; // The kernel's too.

@@ -1,6 +1,6 @@
 #include "tests/generated/runner/devices.h"
 
-#include "cli/generate.h"
+#include "cli/compile/generate.h"
 #include "runtime/kiln.h"
 #include "stand_in/shader.h"
 #include "system/embed.h"
