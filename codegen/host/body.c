@@ -46,7 +46,8 @@ static bool try_inlining(Body *b, const Value *value, Expression x) {
     return !value->name && needs_uses(&b->needs, value) == 1 && strlen(x.text) <= MAX_INLINED_CHARS;
 }
 
-void body_bind(Body *b, const Value *value, Expression x) {
+/* Defines the value as `x`, which may be written where it is used instead, and so must be pure. */
+static void bind_value(Body *b, const Value *value, Expression x) {
     if (!try_inlining(b, value, x))
         body_line(b, "const %s %s = %s;", c_type(value->type), body_name(b, value), x.text);
 }
@@ -161,7 +162,7 @@ void body_write(Body *b, const Region *region) {
             continue;
         Expression x = expression_of(b, op);
         if (x.text)
-            body_bind(b, op_result(op, 0), x);
+            bind_value(b, op_result(op, 0), x);
         else if (op->kind == OP_IF)
             write_if(b, op);
         else if (op->kind == OP_SCAN || op->kind == OP_WHILE)

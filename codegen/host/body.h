@@ -39,7 +39,5 @@ const char *body_text(Body *b, const Value *value);
 const char *body_negation(Body *b, const Value *value);
 /* Gives the value a variable's name, for the caller to declare. */
 const char *body_name(Body *b, const Value *value);
-/* Defines the value as `x`, which may be written where it is used instead, and so must be pure. */
-void body_bind(Body *b, const Value *value, Expression x);
 /* A copy that later assignments do not change. */
 const char *body_snapshot(Body *b, Type type, const char *text);

@@ -1,9 +1,9 @@
 /* Writes the C that users compile and link: NAME.h, and NAME.c with each kernel's launch plan and descriptor.
  *
  *   HostFile file = {.arena = &arena, .name = "softmax", .prefix = "launch_"};
- *   host_add_function(&file, target, fn);    for each target and each of its functions, in thread IR
- *   VEC_FOR(kernel, &file.kernels) …         GPU: set `text`, whose entry is `symbol`. CPU: define `symbol` in the
- * object. host_emit(&file, diags, &header, &source);
+ *   host_add_function(&file, target, fn);       for each target, and each of its functions in thread IR
+ *   VEC_FOR(kernel, &file.kernels) …            set a GPU kernel's `text`; define a CPU kernel's `symbol` in the object
+ *   host_emit(&file, diags, &header, &source);
  *
  * NAME.c includes "NAME.h", which includes <kiln.h>. Link it with the CPU object, if any, and libkiln. */
 #pragma once

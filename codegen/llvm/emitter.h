@@ -95,8 +95,6 @@ LLVMValueRef emit_from_bits(Emitter *e, Type type, LLVMValueRef bits);
 
 // ---- access.c, print.c
 
-enum { FIRST_WRITTEN_OPERAND = 3 }; // Of a `write`.
-
 void emit_scratch(Emitter *e, const Op *op);
 void emit_read(Emitter *e, const Op *op);
 void emit_write(Emitter *e, const Op *op);

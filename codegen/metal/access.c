@@ -5,9 +5,9 @@
 
 #include <inttypes.h>
 
-enum { MAX_COMPONENTS = 4, FIRST_WRITTEN_OPERAND = 3 };
+enum { MAX_COMPONENTS = 4 };
 
-const char *metal_space(const Value *array) {
+static const char *address_space(const Value *array) {
     return array_space(array) == SPACE_SHARED ? "threadgroup" : array_space(array) == SPACE_LOCAL ? "thread" : "device";
 }
 
@@ -42,7 +42,7 @@ static const char *place_of(Body *b, const Op *op, int first, int components) {
         return arena_printf(b->arena, "%s[%s]", body_text(b, array), body_text(b, access_index(op, 0)));
     if (components == 1)
         return arena_printf(b->arena, "*(%s)", address_of(b, op, first));
-    return arena_printf(b->arena, "*(%s%s %s *)(%s)", op->kind == OP_READ ? "const " : "", metal_space(array),
+    return arena_printf(b->arena, "*(%s%s %s *)(%s)", op->kind == OP_READ ? "const " : "", address_space(array),
                         vector_type(b, array->type, components), address_of(b, op, first));
 }
 
@@ -142,7 +142,7 @@ static bool has_instruction(const Op *op) {
 /* The exchange compares bits, so a NaN ends the loop like any other value. Returns the old value. */
 static const char *update_by_exchange(Body *b, const Op *op, const char *x) {
     Type type = access_array(op)->type;
-    const char *space = metal_space(access_array(op));
+    const char *space = address_space(access_array(op));
     const char *word = names_take(&b->names, "word"), *seen = names_take(&b->names, "seen");
     Expression old = c_bitcast(b->helpers, type, TYPE_U32, c_atom(seen));
     body_line(b, "%s atomic_uint *%s = (%s atomic_uint *)(%s);", space, word, space, address_of(b, op, 0));
@@ -167,7 +167,7 @@ static const char *update(Body *b, const Op *op) {
     return body_snapshot(b, array->type,
                          arena_printf(b->arena,
                                       "atomic_fetch_%s_explicit((%s atomic_%s *)(%s), %s, memory_order_relaxed)",
-                                      attr_info[ATTR_MONOID].words[monoid_of(op)], metal_space(array),
+                                      attr_info[ATTR_MONOID].words[monoid_of(op)], address_space(array),
                                       metal_stored_type(array->type), address_of(b, op, 0), x));
 }
 

@@ -13,8 +13,6 @@ extern const ExpressionDialect metal_expressions;
 
 // ---- access.c
 
-/* The address space of an array. */
-const char *metal_space(const Value *array);
 void metal_scratch(Body *b, const Op *op);
 void metal_read(Body *b, const Op *op);
 void metal_write(Body *b, const Op *op);

@@ -12,10 +12,6 @@ enum {
     MAX_SPLIT_DEPTH = 6,
 };
 
-/* The cache hints of a `streaming` access of device memory. */
-static const char streaming_load[] = ".L1::no_allocate";
-static const char streaming_store[] = "";
-
 /* An offset as `varying + constant`, in its type's wrapping arithmetic. */
 typedef struct {
     LLVMValueRef varying;
@@ -81,10 +77,6 @@ static Address access_address(Emitter *e, const Op *op) {
 
 static bool is_shared(const Op *op) { return array_space(access_array(op)) == SPACE_SHARED; }
 
-static const char *cache_hint(const Op *op, const char *if_streaming) {
-    return !is_shared(op) && op_has_attr(op, ATTR_STREAMING) ? if_streaming : "";
-}
-
 void ptx_read(Emitter *e, const Op *op) {
     const Value *array = access_array(op);
     int bytes = op->results.count * type_bytes(array->type), count = (int)cdiv_i64(bytes, WORD_BYTES);
@@ -98,8 +90,9 @@ void ptx_read(Emitter *e, const Op *op) {
         asm_line(&a, "mov.b32 %s, 0;", words[i]);
     // ptxas may move a non-coherent load past any store.
     const char *space = is_shared(op) ? ".shared" : array_is_read_only(array) ? ".global.nc" : ".global";
-    asm_line(&a, "%sld%s%s%s %s, %s;", predicate, space, cache_hint(op, streaming_load), width_suffix(bytes),
-             asm_vector(&a, words, count), address);
+    const char *hint = !is_shared(op) && op_has_attr(op, ATTR_STREAMING) ? ".L1::no_allocate" : "";
+    asm_line(&a, "%sld%s%s%s %s, %s;", predicate, space, hint, width_suffix(bytes), asm_vector(&a, words, count),
+             address);
     ptx_unpack(e, op, asm_end(&a, ASM_ORDERED));
 }
 
@@ -110,8 +103,8 @@ static void store(Emitter *e, const Op *op, const char *space, Address to, int c
     const char *address = ptx_address_operand(&a, to), *words[MAX_WORDS] = {0};
     for (int i = 0; i < packed.count; i++)
         words[i] = asm_input(&a, packed.items[i]);
-    asm_line(&a, "%sst%s%s%s %s, %s;", predicate, space, cache_hint(op, streaming_store),
-             width_suffix(count * type_bytes(access_array(op)->type)), address, asm_vector(&a, words, packed.count));
+    asm_line(&a, "%sst%s%s %s, %s;", predicate, space, width_suffix(count * type_bytes(access_array(op)->type)),
+             address, asm_vector(&a, words, packed.count));
     asm_end(&a, ASM_ORDERED);
 }
 
@@ -130,5 +123,5 @@ Address ptx_remote_address(Emitter *e, Address address, LLVMValueRef rank) {
 
 void ptx_send(Emitter *e, const Op *op) {
     Address own = access_address(e, op);
-    store(e, op, ".shared::cluster", ptx_remote_address(e, own, emit_operand(e, op, FIRST_WRITTEN_OPERAND + 1)), 1);
+    store(e, op, ".shared::cluster", ptx_remote_address(e, own, emit_operand(e, op, SEND_RANK)), 1);
 }

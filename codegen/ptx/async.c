@@ -4,8 +4,6 @@
 
 #include <inttypes.h>
 
-enum { AMOUNT = 3, SEND_VALUE = 3, SEND_RANK = 4 }; // Operands.
-
 const char *ptx_element_operand(Asm *a, const Op *op, int array, int offset) {
     return ptx_address_operand(a, ptx_address(a->e, op_operand(op, array), op_operand(op, offset)));
 }
@@ -19,7 +17,7 @@ typedef struct {
 static Instruction begin_if(Emitter *e, const Op *op, LLVMValueRef condition) {
     Instruction in = {.a = asm_begin(e)};
     in.when = asm_predicate(&in.a, condition);
-    in.shared = ptx_element_operand(&in.a, op, 0, 2);
+    in.shared = ptx_element_operand(&in.a, op, 0, OFFSET_OPERAND);
     return in;
 }
 
@@ -36,7 +34,7 @@ static void spell_wait(Instruction *in, const char *parity, const Target *target
 }
 
 static void emit_arrivals(Emitter *e, const Op *op) {
-    Address own = ptx_address(e, op_operand(op, 0), op_operand(op, 2));
+    Address own = ptx_address(e, access_array(op), access_index(op, 0));
     for (int rank = 0; rank < e->launch->cluster; rank++) {
         Asm a = asm_begin(e);
         const char *when = asm_predicate(&a, emit_value(e, access_predicate(op)));
@@ -46,27 +44,27 @@ static void emit_arrivals(Emitter *e, const Op *op) {
     }
 }
 
-static void emit_mbarrier(Emitter *e, const Op *op, const Target *target) {
+static void emit_mbarrier(Emitter *e, const Op *op) {
     if (op_has_attr(op, ATTR_MULTICAST)) {
         emit_arrivals(e, op);
         return;
     }
     Instruction in = begin(e, op);
     Asm *a = &in.a;
-    const char *amount = op->kind == OP_MBARRIER_TRACK ? NULL : asm_input(a, emit_operand(e, op, AMOUNT));
+    const char *amount = op->kind == OP_MBARRIER_TRACK ? NULL : asm_input(a, emit_operand(e, op, MBARRIER_AMOUNT));
     if (op->kind == OP_MBARRIER_INIT) {
         asm_line(a, "%smbarrier.init.shared.b64 %s, %s;", in.when, in.shared, amount);
         if (e->launch->cluster > 1)
             asm_line(a, "%sfence.mbarrier_init.release.cluster;", in.when);
-        if (target->has_copy_engine)
+        if (e->target->has_copy_engine)
             asm_line(a, "%sfence.proxy.async.shared::cta;", in.when);
     } else if (op->kind == OP_MBARRIER_TRACK) {
         asm_line(a, "%scp.async.mbarrier.arrive.shared.b64 %s;", in.when, in.shared);
     } else if (op->kind == OP_MBARRIER_WAIT) {
-        spell_wait(&in, amount, target);
+        spell_wait(&in, amount, e->target);
     } else if (op->kind == OP_MBARRIER_EXPECT) {
         asm_line(a, "%smbarrier.expect_tx.shared.b64 %s, %s;", in.when, in.shared, amount);
-    } else if (value_is_int(op_operand(op, AMOUNT), 0)) {
+    } else if (value_is_int(op_operand(op, MBARRIER_AMOUNT), 0)) {
         asm_line(a, "%smbarrier.arrive.shared.b64 _, %s;", in.when, in.shared);
     } else {
         asm_line(a, "%smbarrier.arrive.expect_tx.shared.b64 _, %s, %s;", in.when, in.shared, amount);
@@ -109,8 +107,9 @@ static const char *remote_operand(Asm *a, const Op *op, int array, int offset) {
 static void emit_send(Emitter *e, const Op *op) {
     Type type = access_array(op)->type;
     Asm a = asm_begin(e);
-    const char *when = asm_predicate(&a, emit_value(e, access_predicate(op))), *to = remote_operand(&a, op, 0, 2);
-    const char *value = asm_input(&a, emit_to_bits(e, type, emit_operand(e, op, SEND_VALUE)));
+    const char *when = asm_predicate(&a, emit_value(e, access_predicate(op))),
+               *to = remote_operand(&a, op, 0, OFFSET_OPERAND);
+    const char *value = asm_input(&a, emit_to_bits(e, type, emit_operand(e, op, FIRST_WRITTEN_OPERAND)));
     asm_line(&a, "%sst.async.weak.shared::cluster.mbarrier::complete_tx::bytes.b%d %s, %s, %s;", when,
              8 * type_bytes(type), to, value, remote_operand(&a, op, signalled_operand(op), signalled_operand(op) + 1));
     asm_end(&a, ASM_ORDERED);
@@ -134,7 +133,7 @@ bool ptx_async(Emitter *e, const Op *op) {
     case OP_MBARRIER_EXPECT:
     case OP_MBARRIER_ARRIVE:
     case OP_MBARRIER_TRACK:
-    case OP_MBARRIER_WAIT: emit_mbarrier(e, op, e->target); break;
+    case OP_MBARRIER_WAIT: emit_mbarrier(e, op); break;
     case OP_BULK_LOAD:
     case OP_BULK_STORE: emit_bulk_copy(e, op); break;
     case OP_COPY_ASYNC: emit_copy(e, op); break;

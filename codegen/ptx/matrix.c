@@ -60,7 +60,7 @@ static void emit_matrix_move(Emitter *e, const Op *op) {
     int count = loads ? op->results.count : op->operands.count - FIRST_WRITTEN_OPERAND;
     Asm a = asm_begin(e);
     const char *words = loads ? outputs(&a, TYPE_U32, count) : inputs(&a, op, FIRST_WRITTEN_OPERAND, count);
-    const char *row = ptx_element_operand(&a, op, 0, 2);
+    const char *row = ptx_element_operand(&a, op, 0, OFFSET_OPERAND);
     asm_line(&a, "%smatrix.sync.aligned.m8n8.x%d%s.shared.b16 %s, %s;", loads ? "ld" : "st", count,
              op_has_attr(op, ATTR_TRANSPOSED) ? ".trans" : "", loads ? words : row, loads ? row : words);
     define_results(&a, op);

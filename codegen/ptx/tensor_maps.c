@@ -27,7 +27,7 @@ void ptx_tensor_copy(Emitter *e, const Op *op) {
     int rank = tensor_map_rank(tensor_copy_map(op)), barrier = signalled_operand(op);
     Asm a = asm_begin(e);
     const char *when = asm_predicate(&a, emit_value(e, access_predicate(op)));
-    const char *shared = ptx_element_operand(&a, op, 0, 2), *box = box_operand(&a, op, rank);
+    const char *shared = ptx_element_operand(&a, op, 0, OFFSET_OPERAND), *box = box_operand(&a, op, rank);
     const char *blocks =
         op_has_attr(op, ATTR_MULTICAST) ? arena_printf(a.text.arena, ", %d", (1 << e->launch->cluster) - 1) : "";
     if (op->kind == OP_TENSOR_STORE)

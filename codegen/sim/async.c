@@ -5,7 +5,6 @@
 
 #include <inttypes.h>
 
-enum { SHARED_OFFSET = 2, SEND_VALUE, SEND_RANK }; // Operands.
 enum { BULK_ALIGNMENT = 16 };
 
 static Mbarrier *signalled(Cluster *c, const Thread *thread, const Step *step, int block) {
@@ -18,7 +17,7 @@ static Place locate_side(Cluster *c, const Thread *thread, const Step *step, Spa
     bool shared = space == SPACE_SHARED;
     return thread_locate(c, thread, step,
                          (Wanted){.operand = shared ? 0 : COPY_DEVICE_ARRAY,
-                                  .offset_operand = shared ? SHARED_OFFSET : COPY_DEVICE_OFFSET,
+                                  .offset_operand = shared ? OFFSET_OPERAND : COPY_DEVICE_OFFSET,
                                   .count = bytes / c->run->arrays[step->array]->element_bytes,
                                   .alignment = alignment,
                                   .block = thread->block});
@@ -71,12 +70,12 @@ static void start_send(Cluster *c, Thread *thread, const Step *step) {
     int rank = (int)thread_operand(thread, step, SEND_RANK);
     if (!thread_may_send(c, thread, step, rank))
         return;
-    Place to = thread_locate(c, thread, step, (Wanted){0, SHARED_OFFSET, .count = 1, .block = rank});
+    Place to = thread_locate(c, thread, step, (Wanted){0, OFFSET_OPERAND, .count = 1, .block = rank});
     Mbarrier *barrier = signalled(c, thread, step, rank);
     if (c->run->stopped)
         return;
     char *contents = arena_alloc(&c->arena, sizeof(Bits));
-    bits_store(to.array->type, contents, (Bits)thread_operand(thread, step, SEND_VALUE));
+    bits_store(to.array->type, contents, (Bits)thread_operand(thread, step, FIRST_WRITTEN_OPERAND));
     Pending *work = pending_start(c, thread, step);
     pending_writes(c, work, to, contents);
     mbarrier_release(c, barrier, thread);

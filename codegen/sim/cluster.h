@@ -48,16 +48,16 @@ typedef struct {
     int num_warps;
     int64_t clock;               // Ticks at each barrier, and for each new cluster.
     int64_t launch_start, start; // The clock as the launch began, and as this cluster did.
-    const Thread *running;       //
+    const Thread *running;       // Whose turn it is.
     const Step *unsettled_send;  // A send to another block that no cluster barrier has followed yet.
     Arena arena;                 // For asynchronous work. Released as each cluster ends.
     int num_agents;              // The threads, then the mbarriers and the warpgroups, in whose name work completes.
-    int num_mbarriers;           //
-    Mbarrier *mbarriers;         //
-    int *first_mbarrier;         // By an array's id: 1 + the index of its first, or 0.
-    bool stirred;                // An mbarrier has changed or a thread has paused, so one may be able to go on.
-    Teams *teams;                // By block, or NULL.
-    bool *checked_accumulators;  // By value id: see wgmma.c.
+    Mbarrier *mbarriers;         // Of all its blocks.
+    int num_mbarriers;
+    int *first_mbarrier;        // By an array's id: 1 + the index of its first, or 0.
+    bool stirred;               // An mbarrier has changed or a thread has paused, so one may be able to go on.
+    Teams *teams;               // By block, or NULL.
+    bool *checked_accumulators; // By value id: see wgmma.c.
 } Cluster;
 
 /* A Moment is the clock, and below it an agent's index. */

@@ -98,8 +98,6 @@ void perform_mma(Cluster *c, const Group *warp, const Step *step) {
 
 // ---- Between registers and shared memory
 
-enum { ROW_OFFSET = 2, FIRST_WORD }; // Operands.
-
 /* Each element counts as touched by the lane whose register holds it. */
 static void move_word(Cluster *c, const Step *step, const Place *rows, const Thread *thread, int lane, int word) {
     Array *array = rows->array;
@@ -107,7 +105,7 @@ static void move_word(Cluster *c, const Step *step, const Place *rows, const Thr
     int w = elements_per_word(array->type);
     char bytes[FRAGMENT_WORD_BYTES];
     if (step->kind == OP_STORE_MATRIX)
-        bits_store(TYPE_U32, bytes, thread->slots[step->operands[FIRST_WORD + word]]);
+        bits_store(TYPE_U32, bytes, thread->slots[step->operands[FIRST_WRITTEN_OPERAND + word]]);
     for (int j = 0; j < w; j++) {
         int across = lane / LANES_PER_ROW, along = lane % LANES_PER_ROW * w + j;
         int64_t offset = transposed ? rows[along].offset + across : rows[across].offset + along;
@@ -122,8 +120,9 @@ static void move_word(Cluster *c, const Step *step, const Place *rows, const Thr
 }
 
 void perform_matrix_move(Cluster *c, const Group *warp, const Step *step) {
-    int count = step->kind == OP_LOAD_MATRIX ? step->op->results.count : step->op->operands.count - FIRST_WORD;
-    Wanted row = {.offset_operand = ROW_OFFSET,
+    int count =
+        step->kind == OP_LOAD_MATRIX ? step->op->results.count : step->op->operands.count - FIRST_WRITTEN_OPERAND;
+    Wanted row = {.offset_operand = OFFSET_OPERAND,
                   .count = CHUNK_BYTES / type_bytes(access_array(step->op)->type),
                   .block = warp->threads->block};
     for (int word = 0; word < count; word++) {

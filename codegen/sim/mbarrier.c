@@ -4,7 +4,6 @@
 
 #include <inttypes.h>
 
-enum { OFFSET = 2, AMOUNT = 3 };    // Operands.
 enum { MAX_COUNT = (1 << 20) - 1 }; // Of arrivals and of bytes: PTX ISA, "Contents of the mbarrier object".
 
 struct Mbarrier {
@@ -127,7 +126,7 @@ static bool check_count(Cluster *c, const Step *step, int64_t count, int64_t lea
 }
 
 static void initialise(Cluster *c, const Thread *thread, const Step *step, int64_t count) {
-    Mbarrier *barrier = locate(c, thread, step, 0, OFFSET, thread->block);
+    Mbarrier *barrier = locate(c, thread, step, 0, OFFSET_OPERAND, thread->block);
     if (!barrier || !check_count(c, step, count, 1, "arrivals"))
         return;
     if (barrier->init)
@@ -187,13 +186,13 @@ static bool try_wait(Cluster *c, Mbarrier *barrier, Thread *thread, const Step *
 }
 
 bool mbarrier_perform(Cluster *c, Thread *thread, const Step *step) {
-    int64_t amount = step->kind == OP_MBARRIER_TRACK ? 0 : thread_operand(thread, step, AMOUNT);
+    int64_t amount = step->kind == OP_MBARRIER_TRACK ? 0 : thread_operand(thread, step, MBARRIER_AMOUNT);
     if (step->kind == OP_MBARRIER_INIT) {
         initialise(c, thread, step, amount);
         return true;
     }
     for (Reach blocks = thread_reach(c, thread, step); blocks.first < blocks.end; blocks.first++) {
-        Mbarrier *barrier = mbarrier_find(c, thread, step, 0, OFFSET, blocks.first);
+        Mbarrier *barrier = mbarrier_find(c, thread, step, 0, OFFSET_OPERAND, blocks.first);
         if (barrier && step->kind == OP_MBARRIER_WAIT)
             return try_wait(c, barrier, thread, step, amount);
         if (barrier)
@@ -204,7 +203,7 @@ bool mbarrier_perform(Cluster *c, Thread *thread, const Step *step) {
 
 void mbarrier_report_stuck(Cluster *c, const Thread *thread) {
     const Step *step = thread->step;
-    const Mbarrier *barrier = locate(c, thread, step, 0, OFFSET, thread->block);
+    const Mbarrier *barrier = locate(c, thread, step, 0, OFFSET_OPERAND, thread->block);
     if (barrier)
         run_hazard(c->run, HAZARD_DIVERGENCE, step->op,
                    "%s waits for ever: phase %" PRId64 " of its mbarrier has %" PRId64 " of %" PRId64

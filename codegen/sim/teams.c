@@ -150,7 +150,7 @@ static bool perform_as_warpgroup(Cluster *c, const Warp *warp, const Step *step)
 static bool can_perform(Cluster *c, const Warp *warp, const Step *step) {
     bool on_any_gpu = step->kind == OP_MMA || step->kind == OP_LOAD_MATRIX || step->kind == OP_ELECT ||
                       step->kind == OP_NAMED_BARRIER;
-    if (!on_any_gpu && !c->target->has_copy_engine)
+    if (!on_any_gpu && !c->target->has_warpgroups)
         run_hazard(c->run, HAZARD_LIMIT, step->op, "%s has no '%s'", c->target->name, op_info[step->kind].text);
     else if (warp->group.count < c->target->lanes)
         run_hazard(c->run, HAZARD_DIVERGENCE, step->op, "'%s' needs a whole warp", op_info[step->kind].text);

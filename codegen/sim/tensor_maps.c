@@ -5,7 +5,6 @@
 
 #include <inttypes.h>
 
-enum { SHARED_OFFSET = 2 }; // An operand.
 enum { BOX_ALIGNMENT = 128, STRIDE_BITS = 40 };
 
 static Array *mapped_array(const Cluster *c, const Op *map) { return c->run->arrays[tensor_map_array(map)->id]; }
@@ -68,12 +67,12 @@ static bool locate_box(Cluster *c, const Thread *thread, const Step *step, int b
         box->corner[axis] = thread_operand(thread, step, TENSOR_COORDINATES + axis);
         box->num_rows *= axis < rank - 1 ? tensor_map_box(map, axis) : 1;
     }
-    Wanted wanted = {0, SHARED_OFFSET, box->num_rows * box->row_elements, CHUNK_BYTES, block};
+    Wanted wanted = {0, OFFSET_OPERAND, box->num_rows * box->row_elements, CHUNK_BYTES, block};
     box->shared = thread_locate(c, thread, step, wanted);
     if (!box->shared.array)
         return false;
     int64_t address = launch_shared_offset(access_array(step->op)) +
-                      thread_operand(thread, step, SHARED_OFFSET) * box->array->element_bytes;
+                      thread_operand(thread, step, OFFSET_OPERAND) * box->array->element_bytes;
     const char *problem = box_problem(box, step, address);
     if (problem)
         run_hazard(c->run, HAZARD_MISALIGNED, step->op, "%s copies a box %s", cluster_thread_name(c, thread), problem);

@@ -27,7 +27,8 @@ Place thread_locate(Cluster *c, const Thread *thread, const Step *step, Wanted w
 }
 
 static Place locate(Cluster *c, const Thread *thread, const Step *step, int count, int block) {
-    Place place = thread_locate(c, thread, step, (Wanted){.offset_operand = 2, .count = count, .block = block});
+    Place place =
+        thread_locate(c, thread, step, (Wanted){.offset_operand = OFFSET_OPERAND, .count = count, .block = block});
     if (place.array && place.array->space == SPACE_DEVICE) {
         int64_t bytes = place.count * place.array->element_bytes;
         c->stats->global_read_bytes += step->kind == OP_WRITE ? 0 : bytes;
@@ -47,18 +48,17 @@ static void perform_read(Cluster *c, const Thread *thread, const Step *step) {
         thread->slots[step->result + i] = place.array ? array_read(c->run, place.array, place.offset + i, step) : 0;
 }
 
-enum { FIRST_VALUE = 3, SEND_RANK = 4 }; // Operands of the ops that write.
-
 static void perform_write(Cluster *c, const Thread *thread, const Step *step) {
-    int count = step->op->operands.count - FIRST_VALUE;
+    int count = step->op->operands.count - FIRST_WRITTEN_OPERAND;
     Place place = own_place(c, thread, step, count);
     for (int i = 0; place.array && i < count; i++)
-        array_write(c->run, place.array, place.offset + i, step, thread->slots[step->operands[FIRST_VALUE + i]]);
+        array_write(c->run, place.array, place.offset + i, step,
+                    thread->slots[step->operands[FIRST_WRITTEN_OPERAND + i]]);
 }
 
 static void perform_update(Cluster *c, const Thread *thread, const Step *step) {
     Place place = own_place(c, thread, step, 1);
-    Bits value = thread->slots[step->operands[FIRST_VALUE]];
+    Bits value = thread->slots[step->operands[FIRST_WRITTEN_OPERAND]];
     thread->slots[step->result] = place.array ? array_update(c->run, place.array, place.offset, step, value) : 0;
 }
 
@@ -87,7 +87,7 @@ static void perform_send(Cluster *c, const Thread *thread, const Step *step) {
         c->unsettled_send = step;
     Place place = locate(c, thread, step, 1, rank);
     if (place.array)
-        array_write(c->run, place.array, place.offset, step, thread->slots[step->operands[FIRST_VALUE]]);
+        array_write(c->run, place.array, place.offset, step, thread->slots[step->operands[FIRST_WRITTEN_OPERAND]]);
 }
 
 /* False, with nothing done, if the step needs other threads. */

@@ -29,6 +29,8 @@ static inline Value *access_index(const Op *op, int axis) { return op_operand(op
 /* The first value written. */
 static inline Value *access_value(const Op *op) { return op_operand(op, 2 + access_num_indices(op)); }
 
+/* The operands of an access in thread IR, after its array and its predicate. */
+enum { OFFSET_OPERAND = 2, FIRST_WRITTEN_OPERAND = 3, MBARRIER_AMOUNT = 3, SEND_RANK = 4 };
 /* The operands of `bulk_load`, `bulk_store` and `copy_async`, after those of the shared access. */
 enum { COPY_DEVICE_ARRAY = 3, COPY_DEVICE_OFFSET, COPY_BYTES, COPY_READ_BYTES };
 /* Where an op that completes on an mbarrier has its array. The offset follows, and is the last operand. */
