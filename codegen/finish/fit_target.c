@@ -66,7 +66,7 @@ static bool check_launch(const Launch *launch, const Target *target, Diagnostics
     VEC_FOR(capture, &launch->captures)
         arrays += value_is_array(*capture);
     return check_ops(launch->op, target, diags) && check_limit(launch, target, "arrays", arrays, target->max_arrays) &&
-           check_limit(launch, target, "arguments", NUM_HEADER_SLOTS + launch->captures.count, target->max_slots) &&
+           check_limit(launch, target, "arguments", launch_slots(launch), target->max_slots) &&
            check_limit(launch, target, "bytes of shared memory", launch->shared_bytes, target->max_shared_bytes);
 }
 

@@ -7,9 +7,7 @@
 #include <string.h>
 
 enum {
-    SLOT_BYTES = 8,
-    MAX_SLOTS = 4096 / SLOT_BYTES, // A kernel's parameters take 4 KiB at most.
-    MAX_VPRINTF_ARGS = 32,         // CUDA C++ Programming Guide, "Formatted Output".
+    MAX_VPRINTF_ARGS = 32, // CUDA C++ Programming Guide, "Formatted Output".
     BLOCK_ID_BITS = 62,
 };
 
@@ -147,21 +145,6 @@ static LLVMValueRef add_entry(Unit *unit, const Launch *launch, const char *symb
     return entry;
 }
 
-static bool check_limits(const Launch *launch, const Target *target, Diagnostics *diags) {
-    Span span = launch->op->span;
-    int most = MAX_SLOTS - NUM_HEADER_SLOTS - launch->maps.count * (TENSOR_MAP_BYTES / SLOT_BYTES);
-    if (launch->captures.count > most)
-        diag_error(diags, span,
-                   "this grid uses %d arrays, sizes and scalars from outside it, but a GPU takes %d at most",
-                   launch->captures.count, most);
-    else if (launch->cluster > target->max_cluster || launch->threads > target->max_threads)
-        diag_error(diags, span, "%s cannot run clusters of %d blocks of %d threads", target->name, launch->cluster,
-                   launch->threads);
-    else
-        return true;
-    return false;
-}
-
 static const MachineName *machine_of(const Target *target) {
     for (int i = 0; i < COUNT_OF(machines); i++)
         if (strcmp(machines[i].cpu, target->name) == 0)
@@ -172,8 +155,6 @@ static const MachineName *machine_of(const Target *target) {
 
 bool ptx_emit(Backend *backend, const Launch *launch, const Target *target, const char *symbol, Form form, Text *out,
               Diagnostics *diags) {
-    if (!check_limits(launch, target, diags))
-        return false;
     Unit unit;
     unit_open(&unit, backend, machine_of(target), diags);
     Emitter e = emitter_begin(&unit, &dialect, launch, add_entry(&unit, launch, symbol));

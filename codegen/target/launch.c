@@ -54,6 +54,10 @@ Launch launch_describe(Op *op, Arena *arena) {
     return launch;
 }
 
+int launch_slots(const Launch *launch) {
+    return NUM_HEADER_SLOTS + launch->captures.count + launch->maps.count * (TENSOR_MAP_BYTES / SLOT_BYTES);
+}
+
 LaunchList function_launches(const Function *fn, Arena *arena) {
     LaunchList launches = {0};
     FOR_NESTED_OPS(op, fn->body)

@@ -15,7 +15,7 @@ enum {
     NUM_HEADER_SLOTS,
 };
 
-enum { TENSOR_MAP_BYTES = 128, TENSOR_MAP_ALIGNMENT = 64 };
+enum { SLOT_BYTES = 8, TENSOR_MAP_BYTES = 128, TENSOR_MAP_ALIGNMENT = 64 };
 
 typedef struct {
     Op *op;
@@ -34,5 +34,7 @@ typedef VEC(Launch) LaunchList;
 Launch launch_describe(Op *op, Arena *arena);
 /* In the order of a walk. */
 LaunchList function_launches(const Function *fn, Arena *arena);
+/* The size of all its arguments, tensor maps included, in slots. */
+int launch_slots(const Launch *launch);
 /* Where a shared array starts in its block's shared memory. */
 int64_t launch_shared_offset(const Value *array);

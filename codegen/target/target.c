@@ -4,6 +4,8 @@
 
 #include <string.h>
 
+enum { CUDA_SLOTS = 512 }; // A kernel's parameters take 4 KiB at most.
+
 const Target target_sm_90a = {
     .name = "sm_90a",
     .device = DEVICE_CUDA,
@@ -14,6 +16,7 @@ const Target target_sm_90a = {
     .max_local_bytes = 2 << 10,
     .vector_bytes = 16,
     .processors = 132,
+    .max_slots = CUDA_SLOTS,
     .has_matrices = true,
     .has_warpgroups = true,
     .row_threads = 128,
@@ -34,6 +37,7 @@ const Target target_sm_80 = {
     .max_local_bytes = 2 << 10,
     .vector_bytes = 16,
     .processors = 108,
+    .max_slots = CUDA_SLOTS,
     .has_matrices = true,
     .row_threads = 128,
     .blocks_progress = true,

@@ -52,6 +52,18 @@ class Help(InFolder):
         self.assertRegex(self.kiln("--version").stdout, r"^kiln \d+\.\d+\.\d+\n$")
 
 
+class Limits(InFolder):
+    def test_check_reports_more_arguments_than_a_gpu_takes(self):
+        names = [f"a{i}" for i in range(510)]
+        parameters = ", ".join(f"{name}: f32" for name in names)
+        source = f"kernel k({parameters}, inout y: f32[1]) {{\n  grid {{ y[0] = y[0] + {' + '.join(names)}; }}\n}}"
+        (self.folder / "k.tile").write_text(source, encoding="utf-8")
+        for arch in ("sm_90a", "sm_80"):
+            message = f"k.tile:2:3: error: this grid uses 514 arguments, and {arch} allows 512"
+            self.assertIn(message, self.kiln("check", "k.tile", "--arch", arch, status=1).stderr)
+        self.kiln("check", "k.tile", "--target", "cpu")
+
+
 class Arrays(InFolder):
     def test_every_type_survives(self):
         names = {"bool": "?", "f16": "f2", "f32": "f4", "f64": "f8"}
