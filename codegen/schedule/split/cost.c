@@ -28,27 +28,30 @@ enum {
     MOST_ROW_CHUNKS = 1024, // That one thread lists or merges.
 };
 
-/* How the loop's points will take threads. Work is counted in terms of innermost loops. */
+/* How the loop's points will take threads. */
+typedef enum { KIND_ROWS, KIND_COLUMNS, KIND_PRODUCT } Kind;
+
+/* When a split of that kind pays, and how far it goes. Work is counted in terms of innermost loops. */
 typedef struct {
     int points_per_block;
     int64_t few_blocks;       // With more, the device is full enough as it is.
     int64_t wanted_points;    // After a split.
     int64_t least_work;       // Of a point that is worth a further launch.
-    int64_t least_chunk_work; //
-} Style;
+    int64_t least_chunk_work; // Of a chunk that is worth its partial result.
+} Thresholds;
 
-typedef enum { KIND_ROWS, KIND_COLUMNS, KIND_PRODUCT } Kind;
-
-static Style style_of(Kind kind, const Target *target) {
+static Thresholds thresholds_of(Kind kind, const Target *target) {
     int64_t processors = target->processors, lanes = target->lanes;
-    if (lanes == 1)
-        return (Style){1, processors - 1, processors * 8, 1 << 16, 1 << 14};
-    switch (kind) {
-    case KIND_ROWS: return (Style){1, processors * 3 / 2, processors * 32, 1 << 16, 1 << 12};
-    case KIND_COLUMNS: return (Style){(int)lanes, processors / 2, processors * 64 * lanes, 1 << 12, 1 << 6};
-    case KIND_PRODUCT: break;
-    }
-    return (Style){MATRIX_TILE, processors / 2, processors, 1 << 11, 1 << 9};
+    // clang-format off
+    //                   points_per_block  few_blocks          wanted_points            least_work  least_chunk_work
+    Thresholds cpu =     {1,               processors - 1,     processors * 8,          1 << 16,    1 << 14};
+    Thresholds gpu[] = {
+        [KIND_ROWS] =    {1,               processors * 3 / 2, processors * 32,         1 << 16,    1 << 12},
+        [KIND_COLUMNS] = {target->lanes,   processors / 2,     processors * 64 * lanes, 1 << 12,    1 << 6},
+        [KIND_PRODUCT] = {MATRIX_TILE,     processors / 2,     processors,              1 << 11,    1 << 9},
+    };
+    // clang-format on
+    return lanes == 1 ? cpu : gpu[kind];
 }
 
 /* Whether each of the two factors lacks an axis that the other has. */
@@ -149,8 +152,8 @@ static bool multiplies_only_loads(const Op *loop) {
 }
 
 /* The points of an `each` around a loop of loops share those inner loops' work, and so a block. */
-static Value *build_blocks(const Site *site, Builder *b, Kind kind, Style style) {
-    Value *blocks = const_i64(b->fn, 1), *per_block = const_i64(b->fn, style.points_per_block);
+static Value *build_blocks(const Site *site, Builder *b, Kind kind, int points_per_block) {
+    Value *blocks = const_i64(b->fn, 1), *per_block = const_i64(b->fn, points_per_block);
     for (int i = 0; i < site->axes.count; i++) {
         const Op *axis = site->axes.items[i];
         Value *extent = at_most(b, build_extent(b, axis), MOST);
@@ -210,38 +213,50 @@ static bool is_nest_of_rows(const Op *loop) {
     return rows == 1 && !op_holds_narrow_product(loop);
 }
 
+static void follow_chunk_word(Cut *cut, const Site *site, Builder *b, Value *length) {
+    int64_t chunk = op_attr(site->loop, ATTR_CHUNK, 1);
+    cut->least_length = const_i64(b->fn, chunk);
+    cut->granule = (int)min_i64(power_of_two_factor(chunk), MATRIX_TILE);
+    cut->pays = build_binary(b, OP_LT, cut->least_length, length);
+}
+
+/* Unasked, a split pays if each point has much work and the points leave the device idle. */
+static void weigh_split(Cut *cut, const Site *site, Builder *b, const Target *target, Kind kind, Value *length,
+                        Value *points) {
+    Thresholds limits = thresholds_of(kind, target);
+    Value *work = kind == KIND_PRODUCT ? const_i64(b->fn, 1) : build_work(site, b, site->loop);
+    Value *blocks = build_blocks(site, b, kind, limits.points_per_block);
+    // A short row takes only part of a warp. So many more points fill the device, and each takes as much longer.
+    Value *per_block = const_i64(b->fn, 1);
+    if (kind == KIND_ROWS && target->lanes > 1 && is_nest_of_rows(site->loop))
+        per_block = at_most(b, share_of(b, BLOCK_ROW_TERMS, work), NEST_POINTS_PER_BLOCK);
+    blocks = build_cdiv(b, blocks, per_block);
+    work = times(b, work, per_block);
+
+    bool is_row = kind == KIND_ROWS && !site_is_nested(site);
+    bool suits_cluster = is_row && target->max_cluster > 1 && !loop_holds_loops(site->loop);
+    if (suits_cluster)
+        limits.least_work = CLUSTER_ROW_TERMS + 1;
+    if (suits_cluster || (is_row && has_other_pass(site)))
+        limits.few_blocks = target->processors * 2 / 3;
+
+    cut->least_length = share_of(b, limits.least_chunk_work, work);
+    cut->pays = const_bool(b->fn, !never_pays(site));
+    also(b, cut, reaches(b, times(b, length, work), limits.least_work));
+    also(b, cut, build_binary_int(b, OP_LE, blocks, limits.few_blocks));
+    Value *wanted = share_of(b, limits.wanted_points, kind == KIND_COLUMNS ? points : blocks);
+    cut->most_chunks = build_binary(b, OP_MIN, cut->most_chunks, wanted);
+}
+
 static Cut cut_regular(const Site *site, Builder *b, const Target *target) {
     Kind kind = kind_of(site, target);
-    Style style = style_of(kind, target);
     Value *length = build_extent(b, site->loop), *points = build_points(site, b, 0, site->axes.count);
     Cut cut = {.most_chunks = share_of(b, WORKSPACE_BYTES / partial_bytes(site), points)};
     lay_out(&cut, site, kind);
-    if (op_has_attr(site->loop, ATTR_CHUNK)) {
-        int64_t chunk = op_attr(site->loop, ATTR_CHUNK, 1);
-        cut.least_length = const_i64(b->fn, chunk);
-        cut.granule = (int)min_i64(power_of_two_factor(chunk), MATRIX_TILE);
-        cut.pays = build_binary(b, OP_LT, cut.least_length, length);
-    } else {
-        Value *work = kind == KIND_PRODUCT ? const_i64(b->fn, 1) : build_work(site, b, site->loop),
-              *blocks = build_blocks(site, b, kind, style);
-        bool suits_cluster =
-            kind == KIND_ROWS && target->max_cluster > 1 && !loop_holds_loops(site->loop) && !site_is_nested(site);
-        bool rereads = kind == KIND_ROWS && has_other_pass(site) && !site_is_nested(site);
-        // A short row takes only part of a warp. So many more points fill the device, and each takes as much longer.
-        Value *per_block = const_i64(b->fn, 1);
-        if (kind == KIND_ROWS && target->lanes > 1 && is_nest_of_rows(site->loop))
-            per_block = at_most(b, share_of(b, BLOCK_ROW_TERMS, work), NEST_POINTS_PER_BLOCK);
-        blocks = build_cdiv(b, blocks, per_block);
-        work = times(b, work, per_block);
-        cut.least_length = share_of(b, style.least_chunk_work, work);
-        cut.pays = const_bool(b->fn, !never_pays(site));
-        also(b, &cut, reaches(b, times(b, length, work), suits_cluster ? CLUSTER_ROW_TERMS + 1 : style.least_work));
-        also(b, &cut,
-             build_binary_int(b, OP_LE, blocks,
-                              suits_cluster || rereads ? target->processors * 2 / 3 : style.few_blocks));
-        Value *wanted = share_of(b, style.wanted_points, kind == KIND_COLUMNS ? points : blocks);
-        cut.most_chunks = build_binary(b, OP_MIN, cut.most_chunks, wanted);
-    }
+    if (op_has_attr(site->loop, ATTR_CHUNK))
+        follow_chunk_word(&cut, site, b, length);
+    else
+        weigh_split(&cut, site, b, target, kind, length, points);
     also(b, &cut, reaches(b, cut.most_chunks, 2));
     also(b, &cut, reaches(b, length, cut.granule + 1));
     return cut;
@@ -287,7 +302,6 @@ static Value *build_most_row_chunks(const Site *site, Builder *b, const Target *
 
 static Cut cut_loaded(const Site *site, Builder *b, const Target *target) {
     Kind kind = kind_of(site, target);
-    Style style = style_of(kind, target);
     Value *longest = build_longest(site, b, site->loop);
     int64_t wanted = (int64_t)target->processors * target->lanes * LOADED_CHUNKS_PER_BLOCK;
     // Each chunk of a nest is work for several warps, and its columns' partial results are many.
@@ -300,7 +314,7 @@ static Cut cut_loaded(const Site *site, Builder *b, const Target *target) {
         wanted = longest ? MOST : wanted;
     } else {
         Value *work = build_work(site, b, site->loop);
-        cut.least_length = share_of(b, style.least_chunk_work, work);
+        cut.least_length = share_of(b, thresholds_of(kind, target).least_chunk_work, work);
         if (holds_product_rows(site, target))
             cut.least_length = const_i64(b->fn, MATRIX_TILE);
         cut.pays = longest ? build_loaded_pays(site, b, target, times(b, longest, work)) : cut.pays;
@@ -344,7 +358,7 @@ Cut site_cut_outliers(const Site *site, Builder *b, const Target *target) {
         wanted = build_binary(b, OP_MIN, wanted, share_of(b, WORKSPACE_BYTES, bytes));
     }
     cut.least_length = build_binary(b, OP_MAX, build_parts_of(b, longest, wanted),
-                                    const_i64(b->fn, style_of(KIND_COLUMNS, target).least_chunk_work));
+                                    const_i64(b->fn, thresholds_of(KIND_COLUMNS, target).least_chunk_work));
     cut.most_row_chunks =
         site->loop->kind == OP_REDUCE ? build_most_row_chunks(site, b, target) : const_i64(b->fn, MOST_ROW_CHUNKS);
     cut.most_chunks = build_binary_int(b, OP_MUL, build_parts_of(b, longest, cut.least_length), 2);

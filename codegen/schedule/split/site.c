@@ -193,7 +193,7 @@ Op *site_copy_loop(const Site *site, Builder *b, Map *copies, Bounds bounds) {
 
 // ---- The parts of further launches
 
-Builder build_launch(Builder *host, const char *name, Value *points) {
+Builder build_grid(Builder *host, const char *name, Value *points) {
     Op *grid = build_loop(host, OP_GRID, const_i64(host->fn, 0), points, name);
     Builder b = builder_at_end(loop_body(grid), host->span);
     b.before = build_yield(&b, NULL, 0);

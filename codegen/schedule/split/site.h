@@ -1,5 +1,5 @@
-/* A loop that might be spread over more launches, with the way to it from its grid and all that it needs on that way.
- */
+/* A loop that might be spread over more launches, with the way to it from its grid, and all that it needs
+ * on that way. */
 #pragma once
 
 #include "compiler/ir/builder.h"
@@ -23,6 +23,11 @@ static inline bool site_is_regular(const Site *site) { return site->row_depth ==
 /* Whether it lies in another reduction. */
 static inline bool site_is_nested(const Site *site) { return op_enclosing(site->loop, OP_REDUCE) != NULL; }
 
+/* The first op on the way to the loop that knows the row. */
+static inline Op *site_row_start(const Site *site) {
+    return site->row_depth < site->path.count ? site->path.items[site->row_depth] : site->loop;
+}
+
 /* Copies the path and what is needed, and leaves the cursor where the loop would be. An axis whose index is in `copies`
  * is taken at that index. */
 void site_enter(const Site *site, Builder *b, Map *copies);
@@ -41,8 +46,8 @@ Bounds site_build_bounds(const Site *site, Builder *b, Value *row);
 /* A copy of the loop over another range. */
 Op *site_copy_loop(const Site *site, Builder *b, Map *copies, Bounds bounds);
 
-/* Adds a launch of one axis, and returns a cursor in it. */
-Builder build_launch(Builder *host, const char *name, Value *points);
+/* Adds a grid of one axis, and returns a cursor in it. */
+Builder build_grid(Builder *host, const char *name, Value *points);
 /* Workspace of one axis. */
 Value *build_table(Builder *host, Type type, const char *name, Value *size);
 /* x / y rounded up, for any x >= 0, and at least 1. */

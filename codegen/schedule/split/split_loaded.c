@@ -44,7 +44,7 @@ static Value *build_total_extent(const Plan *plan, Builder *b, Value *num_rows) 
 }
 
 static void add_plan(const Plan *plan, Builder *host) {
-    Builder b = build_launch(host, "plan", build_binary_int(host, OP_MIN, plan->num_rows, 1));
+    Builder b = build_grid(host, "plan", build_binary_int(host, OP_MIN, plan->num_rows, 1));
     op_set_attr(b.region->owner, ATTR_THREADS, PLAN_THREADS);
     op_set_attr(b.region->owner, ATTR_RESIDENT, 1);
     Value *zero = const_i64(b.fn, 0), *num_rows = plan->num_rows;
@@ -82,7 +82,7 @@ static Value *build_search(const Plan *plan, Builder *b, Value *item, Value *num
 
 static void add_assignment(const Plan *plan, Builder *host) {
     Value *num_bits = build_unary(host, OP_BIT_WIDTH, plan->num_rows);
-    Builder b = build_launch(host, "item", plan->num_items);
+    Builder b = build_grid(host, "item", plan->num_items);
     Value *item = loop_index(b.region->owner), *row = build_search(plan, &b, item, num_bits);
     Bounds whole = site_build_bounds(plan->site, &b, row);
     Value *length = get(&b, plan->length, const_i64(b.fn, 0));
@@ -99,7 +99,7 @@ static void add_assignment(const Plan *plan, Builder *host) {
 
 /* `partials` is NULL for a ragged grid. */
 static void add_work(const Plan *plan, Builder *host, const Partials *partials) {
-    Builder b = build_launch(host, "item", plan->num_items);
+    Builder b = build_grid(host, "item", plan->num_items);
     Value *item = loop_index(b.region->owner), *lo = get(&b, plan->los, item), *hi = get(&b, plan->his, item);
     Value *has_work = build_binary(&b, OP_LT, lo, hi);
     Map copies = {.arena = plan->site->arena};
@@ -139,7 +139,7 @@ Op *split_loaded(const Site *site, const Cut *cut) {
     Partials partials = partials_create(&b, site, site->row_axes, CHUNKS_FIRST, plan.num_items);
     add_work(&plan, &b, &partials);
 
-    b = builder_before(site->row_depth < site->path.count ? site->path.items[site->row_depth] : site->loop);
+    b = builder_before(site_row_start(site));
     Value *row = site_build_row(site, &b, &(Map){.arena = site->arena}), *first = get(&b, plan.firsts, row);
     return partials_merge(&partials, (Bounds){first, get(&b, plan.firsts, build_binary_int(&b, OP_ADD, row, 1))});
 }

@@ -50,7 +50,7 @@ static Chunks build_chunks(const List *list, Builder *b, Value *extent) {
 }
 
 static void add_clearing(const List *list, Builder *host) {
-    Builder b = build_launch(host, "count", build_binary_int(host, OP_MIN, list->num_items, NUM_COUNTS));
+    Builder b = build_grid(host, "count", build_binary_int(host, OP_MIN, list->num_items, NUM_COUNTS));
     Value *count = loop_index(b.region->owner);
     build_store(&b, list->counts, const_bool(b.fn, true), &count, const_i32(b.fn, 0));
 }
@@ -63,7 +63,7 @@ static Value *build_count(const List *list, Builder *b, int which, Monoid monoid
 }
 
 static void add_finding(const List *list, Builder *host) {
-    Builder b = build_launch(host, "row", list->num_rows);
+    Builder b = build_grid(host, "row", list->num_rows);
     Value *row = loop_index(b.region->owner), *always = const_bool(b.fn, true);
     Bounds bounds = site_build_bounds(list->site, &b, row);
     Value *extent = build_binary(&b, OP_SUB, bounds.hi, bounds.lo);
@@ -92,7 +92,7 @@ static Value *build_list_holds(const List *list, Builder *b, Value *predicate) {
 
 /* Adds a launch over the items, and moves the cursor to where the loop would be. */
 static Item enter_items(const List *list, Builder *b) {
-    *b = build_launch(b, "item", list->num_items);
+    *b = build_grid(b, "item", list->num_items);
     Value *always = const_bool(b->fn, true), *zero = const_i64(b->fn, 0);
     Item item = {.index = loop_index(b->region->owner), .copies.arena = list->site->arena};
     item.is_listed = build_binary(b, OP_LT, item.index, get(b, list->counts, always, const_i64(b->fn, LISTED)));
@@ -130,7 +130,7 @@ static void add_merge(const List *list, Builder b, const Partials *partials, con
 static Value *skip_long_rows(const List *list, Value **first) {
     const Site *site = list->site;
     Op *loop = site->loop;
-    Builder b = builder_before(site->row_depth < site->path.count ? site->path.items[site->row_depth] : loop);
+    Builder b = builder_before(site_row_start(site));
     Value *extent = build_binary(&b, OP_SUB, build_binary(&b, OP_MAX, loop_hi(loop), loop_lo(loop)), loop_lo(loop));
     Value *is_long = is_too_long(list, &b, extent), *was_split = build_list_holds(list, &b, is_long);
     *first = get(&b, list->firsts, is_long, site_build_row(site, &b, &(Map){.arena = site->arena}));

@@ -2,13 +2,16 @@
 
 #include "compiler/ir/multiple.h"
 
-/* Returns the cursor inside an `each` that has its yield. */
+Builder enter_new_loop(Op *loop) {
+    Builder inner = builder_at_end(loop_body(loop), loop->span);
+    inner.before = build_yield(&inner, (Value *[]){const_bool(inner.fn, true)}, loop->kind == OP_SCAN);
+    return inner;
+}
+
 static Builder enter_each(Builder *b, Value *lo, Value *hi, const char *name, Value **index) {
     Op *loop = build_loop(b, OP_EACH, lo, hi, name);
     *index = loop_index(loop);
-    Builder inner = builder_at_end(loop_body(loop), b->span);
-    inner.before = build_yield(&inner, NULL, 0);
-    return inner;
+    return enter_new_loop(loop);
 }
 
 static void window_indices(Builder *b, const Window *window, Value *const *steps, Value **indices) {

@@ -3,6 +3,9 @@
 
 #include "codegen/schedule/transfers/runs.h"
 
+/* Ends an empty loop with its yield, and returns a cursor before that. */
+Builder enter_new_loop(Op *loop);
+
 /* A loop for each sliced axis. It suits every transfer, and every stage. */
 void build_element_copy(Builder *b, const Transfer *transfer);
 /* The same, but its loops' ranges are just the sizes, and a fault masks the accesses instead. */
@@ -20,10 +23,3 @@ void build_flat_copy(Builder *b, FlatCopy copy);
 typedef void RunBuilder(Builder *b, FlatCopy copy, void *context);
 /* Calls `build` once, inside a loop for each outer axis. If the transfer moves nothing, the length is 0. */
 void build_for_runs(Builder *b, const Transfer *transfer, RunBuilder *build, void *context);
-
-/* Whether the runs of a `dma` between device arrays may be long, and may as well move after its grid has ended. */
-bool copy_can_be_spread(const Op *dma, const Op *grid);
-/* Replaces such a `dma`, and adds grids around `grid` that move its long runs in pieces. */
-void spread_copy(Op *dma, Op *grid);
-/* Whether the host knows the grid's points, and the transfer is all that they do. */
-bool grid_only_copies(const Op *grid, const Op *dma);

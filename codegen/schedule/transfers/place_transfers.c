@@ -10,8 +10,10 @@
 #include "codegen/schedule/merge_axes.h"
 #include "codegen/schedule/survey.h"
 #include "codegen/schedule/transfers/copies.h"
+#include "codegen/schedule/transfers/spread_copies.h"
 #include "codegen/schedule/transfers/transfers.h"
 #include "compiler/ir/clone.h"
+#include "compiler/passes/nest.h"
 #include "support/numbers.h"
 
 enum {
@@ -117,14 +119,10 @@ static void guard_transfer(Op *dma, const Transfer *t, Op *grid) {
         Value *operands[] = {device, const_i64(b.fn, TRANSFER_TILE_BYTES)};
         aligned = build_binary(&b, OP_AND, aligned, build_value(&host, OP_IS_ALIGNED, TYPE_BOOL, operands, 2));
     }
-    Op *choice = build_if(&b, aligned);
-    op_move(dma, op_region(choice, 0), NULL);
-    for (int i = 0; i < 2; i++) {
-        b = builder_at_end(op_region(choice, i), dma->span);
-        if (i == 1)
-            build_plain_copy(&b, t);
-        build_yield(&b, NULL, 0);
-    }
+    Op *choice = build_branch(&b, aligned);
+    op_move(dma, b.region, b.before);
+    b = builder_before(op_region(choice, 1)->last);
+    build_plain_copy(&b, t);
 }
 
 /* Returns whether any `dma` stays. */
@@ -231,11 +229,10 @@ static void spread_long_copies(Op *grid, Arena *arena) {
 
 void place_transfers(Function *fn, const Target *target) {
     Arena arena = {0};
-    OpList grids = {0};
-    FOR_NESTED_OPS(op, fn->body)
-        if (op->kind == OP_GRID && !op_enclosing(op, OP_GRID) && op_holds_kind(op, OP_DMA))
-            VEC_PUSH(&arena, &grids, op);
+    OpList grids = function_grids(fn, &arena);
     VEC_FOR(grid, &grids) {
+        if (!op_holds_kind(*grid, OP_DMA))
+            continue;
         spread_long_copies(*grid, &arena);
         if (!try_engine(*grid, target, &arena))
             expand_grid(*grid, target, false, &arena);

@@ -52,7 +52,8 @@ Value *build_transfer_moves(Builder *b, const Transfer *t) {
     return moves;
 }
 
-ValueList runs_measures(const Runs *runs, Arena *arena) {
+/* The values that must be multiples of a tile for every run to start and end on one. */
+static ValueList runs_measures(const Runs *runs, Arena *arena) {
     ValueList measures = {0};
     VEC_PUSH(arena, &measures, runs->from.offset);
     VEC_PUSH(arena, &measures, runs->to.offset);

@@ -29,9 +29,7 @@ Runs build_runs(Builder *b, const Transfer *transfer);
 Value *build_transfer_moves(Builder *b, const Transfer *transfer);
 
 static inline int tile_elements(const Value *array) { return TRANSFER_TILE_BYTES / type_bytes(array->type); }
-/* The values that must be multiples of a tile for every run to start and end on one. */
-ValueList runs_measures(const Runs *runs, Arena *arena);
-/* Whether they are. */
+/* Whether every run starts and ends on a tile. */
 Value *build_runs_aligned(Builder *b, const Runs *runs);
 /* Says for `explain` whether that is proved, or what stands in the way. */
 void remark_alignment(Builder *b, const Transfer *transfer);

@@ -8,11 +8,13 @@
  * The list's order varies from call to call. No result depends on it, but memory is faster in order. So where the
  * arrays' sizes suggest long runs and a point does nothing else, several blocks repeat the point and each copies a
  * share of its run; only a run far above the average is then listed. */
-#include "codegen/schedule/transfers/copies.h"
+#include "codegen/schedule/transfers/spread_copies.h"
 
+#include "codegen/schedule/transfers/copies.h"
 #include "compiler/ir/clone.h"
 #include "compiler/ir/multiple.h"
 #include "compiler/ir/range.h"
+#include "compiler/passes/nest.h"
 #include "support/numbers.h"
 
 enum {
@@ -67,17 +69,11 @@ bool copy_can_be_spread(const Op *dma, const Op *grid) {
     return bytes > LONG_RUN_BYTES;
 }
 
-static Value *build_elements(Builder *b, const Value *array) {
+static Value *build_num_elements(Builder *b, const Value *array) {
     Value *elements = const_i64(b->fn, 1);
     for (int axis = 0; axis < array_rank(array); axis++)
         elements = build_binary(b, OP_MUL, elements, array_size(array, axis));
     return elements;
-}
-
-static Builder enter(Op *loop) {
-    Builder inner = builder_at_end(loop_body(loop), loop->span);
-    inner.before = build_yield(&inner, (Value *[]){const_bool(inner.fn, true)}, loop->kind == OP_SCAN);
-    return inner;
 }
 
 static void list_run(Builder *b, PieceList *list, FlatCopy copy) {
@@ -90,7 +86,7 @@ static void list_run(Builder *b, PieceList *list, FlatCopy copy) {
     pieces = build_binary(b, OP_MAX, pieces, zero);
 
     Op *loop = build_loop(b, OP_EACH, zero, pieces, "piece");
-    Builder inner = enter(loop);
+    Builder inner = enter_new_loop(loop);
     Value *done = build_binary(&inner, OP_MUL, loop_index(loop), piece), *entries[NUM_COLUMNS];
     entries[FROM] = build_binary(&inner, OP_ADD, copy.from_offset, done);
     entries[TO] = build_binary(&inner, OP_ADD, copy.to_offset, done);
@@ -122,13 +118,9 @@ static void list_or_copy(Builder *b, FlatCopy copy, void *context) {
     const Share *share = context;
     Value *zero = const_i64(b->fn, 0), *is_long = build_binary(b, OP_LT, share->long_run, copy.length);
     is_long = build_binary(b, OP_AND, is_long, build_binary(b, OP_LT, zero, share->list->capacity));
-    Op *branch = build_if(b, build_binary(b, OP_AND, is_long, build_binary(b, OP_EQ, share->part, zero)));
-    for (int i = 0; i < 2; i++) {
-        Builder inner = builder_at_end(op_region(branch, i), b->span);
-        if (i == 0)
-            list_run(&inner, share->list, copy);
-        build_yield(&inner, NULL, 0);
-    }
+    Builder listing = *b;
+    build_branch(&listing, build_binary(b, OP_AND, is_long, build_binary(b, OP_EQ, share->part, zero)));
+    list_run(&listing, share->list, copy);
     copy.length = build_select(b, is_long, zero, copy.length);
     if (share->part != zero) {
         Value *start = take_share(b, share, &copy.length, SHARE_UNIT_BYTES / type_bytes(copy.from->type));
@@ -142,11 +134,11 @@ static void build_workers(Builder *host, const PieceList *list, const Transfer *
     Value *zero = const_i64(host->fn, 0), *always = const_bool(host->fn, true), *entries[NUM_COLUMNS];
     Op *grid = build_loop(host, OP_GRID, zero, workers, "worker");
     op_set_attr(grid, ATTR_THREADS, PIECE_THREADS);
-    Builder b = enter(grid);
+    Builder b = enter_new_loop(grid);
     Value *listed = build_binary(&b, OP_MIN, build_load(&b, list->listed, always, &zero), list->capacity);
     // Counting the turns would take a slow division, so the scan breaks instead.
     Op *scan = build_loop(&b, OP_SCAN, zero, build_binary(&b, OP_SUB, listed, loop_index(grid)), "turn");
-    b = enter(scan);
+    b = enter_new_loop(scan);
     Value *row = build_binary(&b, OP_ADD, build_binary(&b, OP_MUL, loop_index(scan), workers), loop_index(grid));
     for (int i = 0; i < NUM_COLUMNS; i++)
         entries[i] = build_binary_int(&b, OP_AND, build_load(&b, list->columns[i], always, &row), -list->multiples[i]);
@@ -196,7 +188,7 @@ static void build_shared_grid(Builder *host, const Op *grid, Share share) {
     Value *count = build_binary(&before, OP_SHL, const_i64(host->fn, 1), share.log_parts);
     Region *point = loop_body(op_enclosing(dma, OP_GRID));
     Builder b = builder_before(point->last);
-    Op *parts = build_loop(&b, OP_GRID, const_i64(b.fn, 0), count, "part"), *end = enter(parts).before;
+    Op *parts = build_loop(&b, OP_GRID, const_i64(b.fn, 0), count, "part"), *end = enter_new_loop(parts).before;
     while (point->first != parts)
         op_move(point->first, loop_body(parts), end);
     op_set_attr(copy, ATTR_THREADS, SHARE_THREADS);
@@ -219,15 +211,11 @@ static Value *offer_shares(Builder *host, Op *dma, Op *grid, PieceList *list, Va
                    .log_parts = build_binary_int(host, OP_SUB, build_unary(host, OP_BIT_WIDTH, shares), 1)};
     share.long_run = build_binary(host, OP_SHL, const_i64(host->fn, LONG_SHARE_BYTES / bytes), share.log_parts);
     Value *is_shared = build_binary(host, OP_LT, const_i64(host->fn, 0), shares);
-    Op *choice = build_if(host, is_shared);
-    for (int i = 0; i < 2; i++) {
-        Builder b = builder_at_end(op_region(choice, i), grid->span);
-        if (i == 0)
-            build_shared_grid(&b, grid, share);
-        else
-            op_move(grid, b.region, NULL);
-        build_yield(&b, NULL, 0);
-    }
+    Builder b = *host;
+    Region *unshared = op_region(build_branch(&b, is_shared), 1);
+    b.span = grid->span;
+    build_shared_grid(&b, grid, share);
+    op_move(grid, unshared, unshared->last);
     return is_shared;
 }
 
@@ -237,8 +225,8 @@ void spread_copy(Op *dma, Op *grid) {
     host.span = after.span = dma->span;
     int bytes = type_bytes(t.from.array->type);
     PieceList list = {.piece = PIECE_BYTES / bytes};
-    Value *zero = const_i64(host.fn, 0), *one = const_i64(host.fn, 1), *room = build_elements(&host, t.to.array);
-    Value *smaller = build_binary(&host, OP_MIN, build_elements(&host, t.from.array), room);
+    Value *zero = const_i64(host.fn, 0), *one = const_i64(host.fn, 1), *room = build_num_elements(&host, t.to.array);
+    Value *smaller = build_binary(&host, OP_MIN, build_num_elements(&host, t.from.array), room);
     Value *lists = build_binary(&host, OP_LT, const_i64(host.fn, SMALL_ARRAY_BYTES / bytes), smaller);
     lists = build_binary(&host, OP_AND, lists, build_binary(&host, OP_LT, loop_lo(grid), loop_hi(grid)));
     // A run that is listed has more than LONG_RUN_BYTES for each of its pieces.
@@ -247,7 +235,7 @@ void spread_copy(Op *dma, Op *grid) {
     list.listed = build_scratch(&host, TYPE_I64, SPACE_DEVICE, &one, 1);
     for (int i = 0; i < NUM_COLUMNS; i++)
         list.columns[i] = build_scratch(&host, TYPE_I64, SPACE_DEVICE, &list.capacity, 1);
-    Builder clear = enter(build_loop(&host, OP_GRID, zero, build_select(&host, lists, one, zero), "list"));
+    Builder clear = enter_new_loop(build_loop(&host, OP_GRID, zero, build_select(&host, lists, one, zero), "list"));
     build_store(&clear, list.listed, const_bool(host.fn, true), &zero, zero);
 
     Value *is_shared = offer_shares(&host, dma, grid, &list, smaller);
