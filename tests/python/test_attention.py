@@ -1,6 +1,7 @@
 """Attention, its derivatives and its variations, against float64 at sizes that no tile divides."""
 
 import re
+import unittest
 
 import numpy as np
 from harness import EXAMPLES, kiln, to_bf16
@@ -160,3 +161,7 @@ class Work(AttentionTest):
         for source, products in ((HOG, 22), (HOG.replace("relaxed", ""), 25)):
             for count in self.products(source, *problem):
                 self.assertEqual(count, products)
+
+
+if __name__ == "__main__":
+    unittest.main()

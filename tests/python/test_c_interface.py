@@ -277,3 +277,7 @@ class HostArithmetic(InFolder):
             fn first_square(x) { var s = 0; scan t in 2..x { s = t * t; if s > x { break; } } return s; }
             fn sign(x) { var s = 0; if x < 0 { s = -1; } else if x > 0 { assert x != 99; s = 10 / x; } return s; }"""
         self.check("i64", "gcd(a, b); swapped(a, b); first_square(a); sign(b)", [(84, 18), (7, 3), (0, -4)], functions)
+
+
+if __name__ == "__main__":
+    unittest.main()

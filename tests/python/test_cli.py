@@ -252,3 +252,7 @@ class Cache(InFolder):
     def test_a_missing_gpu_is_named(self):
         errors = self.kiln("run", "twice.tile", "--target=cuda", "x=[1]", status=1, CUDA_VISIBLE_DEVICES="").stderr
         self.assertRegex(errors, "^kiln: error: .*CUDA.*'--target cpu'.*\n$")
+
+
+if __name__ == "__main__":
+    unittest.main()

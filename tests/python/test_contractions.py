@@ -1,6 +1,7 @@
 """Sums of products as users write them, against float64. On a GPU each must also use the tensor cores."""
 
 import math
+import unittest
 
 import numpy as np
 from harness import EXAMPLES, to_bf16
@@ -63,3 +64,7 @@ class Forms(ContractionTest):
         )
         a, b = self.rng.standard_normal((2, 64, 64), "f4")
         self.assertFalse(any(self.check(source, {"a": a, "b": b}, {"c": a.astype("f8") @ b}, 1e-6, GPUS)))
+
+
+if __name__ == "__main__":
+    unittest.main()

@@ -222,3 +222,7 @@ class Headers(unittest.TestCase):
             self.assertRegex(self.kiln("check", "k.tile").stderr, message)
         with mock.patch.dict(os.environ, KILN_LIBCLANG="/absent/libclang.so"):
             self.assertIn("needs libclang 22", self.kiln("check", "k.tile").stderr)
+
+
+if __name__ == "__main__":
+    unittest.main()

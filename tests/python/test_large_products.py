@@ -2,6 +2,7 @@
 
 import re
 import tempfile
+import unittest
 from functools import partial
 from pathlib import Path
 
@@ -156,3 +157,7 @@ class Packing(ForcingTest):
           grid i in M, j in N { c[i, j] = sum(a[i, k] * b[k, j] for k in K); } }""")
         a, b = (self.rng.integers(-128, 128, shape, dtype="i1") for shape in ((70, 144), (144, 50)))
         self.check(program, {"a": a, "b": b}, {"c": a.astype("i8") @ b}, 0, HOPPERS)
+
+
+if __name__ == "__main__":
+    unittest.main()

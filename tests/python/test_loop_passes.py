@@ -57,3 +57,7 @@ class RandomPrograms(unittest.TestCase):
                     np.testing.assert_array_equal(out[name], expected)
                 fewer += out.stats["launches"] < 5
         self.assertGreater(fewer, PROGRAMS // 10)
+
+
+if __name__ == "__main__":
+    unittest.main()

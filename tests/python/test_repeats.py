@@ -66,3 +66,7 @@ class SameBits(unittest.TestCase):
         saved = [q, k, v, *self.repeat("attention", "launch_attention", [q, k, v, 0.125], [q, rows], *sizes), d_o]
         self.repeat("attention_backward", "launch_attention_backward", [*saved, 0.125], [q] * 3, *sizes)
         self.repeat("attention_hog", "launch_attention_hog", [*saved, *weights, 0.125], [q] * 4, *sizes)
+
+
+if __name__ == "__main__":
+    unittest.main()

@@ -62,3 +62,7 @@ class Search(unittest.TestCase):
         for target in GPUS:
             out = run(TREE, target, x=x, cut=cut, step=step, depth=5)
             np.testing.assert_array_equal(out["y"][3:], total[3:])
+
+
+if __name__ == "__main__":
+    unittest.main()

@@ -1,5 +1,7 @@
 """Attention in f32, which no tensor core takes: the outputs of a point share each score."""
 
+import unittest
+
 import numpy as np
 from harness import TARGETS
 from products import ProductTest, transposed
@@ -38,3 +40,7 @@ class SharedWork(ProductTest):
 
     def test_a_block_to_a_point(self):
         self.attend(SOURCE.replace("k[h, j]", "k[h + i, j]"), 2, 1, 1100, 12, 20, "-D", "D=20")
+
+
+if __name__ == "__main__":
+    unittest.main()

@@ -219,3 +219,7 @@ class NearField(unittest.TestCase):
         self.assertEqual(run(source, "sim", *flags, **args).stats["launches"], 3)
         self.assertEqual(run(source.replace(" batch 32 {", " {"), "sim", *flags, **args).stats["launches"], 1)
         self.assertEqual(run(source, "sim", *flags, "--disable", "batch-scans", **args).stats["launches"], 70)
+
+
+if __name__ == "__main__":
+    unittest.main()

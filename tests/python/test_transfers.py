@@ -220,3 +220,7 @@ class TransferTest(unittest.TestCase):
         x[1, :200] = -np.inf
         self.expect(program, {"y": np.logaddexp.reduce(x.astype("f8"), 1)}, tolerance=1e-5, x=x)
         self.assertEqual(run(program, "sim", "--stats", x=x).stats["dma_bytes"], x.nbytes)
+
+
+if __name__ == "__main__":
+    unittest.main()

@@ -116,3 +116,7 @@ class Tune(unittest.TestCase):
         process = kiln("bench", "product.tile", "M=3", "N=5", "K=7", "--target=cpu", cwd=self.home)
         self.assertIn(f"({2 * 3 * 5 * 7} operations)", process.stdout)
         self.assertEqual(process.stdout.count("% of the ceiling"), 2)
+
+
+if __name__ == "__main__":
+    unittest.main()
