@@ -1,5 +1,6 @@
 #include "codegen/cpu/cpu.h"
 
+#include "codegen/cpu/outline.h"
 #include "codegen/cpu/simd.h"
 #include "compiler/ir/memory.h"
 
@@ -121,5 +122,7 @@ bool cpu_emit(Backend *backend, const CpuKernel *kernels, int count, CpuModel mo
     unit_open(&unit, backend, &machines[model], diags);
     for (int i = 0; i < count; i++)
         emit_kernel(&unit, &kernels[i]);
-    return unit_close(&unit, "default<O2>", form, LLVMObjectFile, out);
+    if (unit_optimise(&unit, "default<O2>"))
+        outline_lane_by_lane(&unit);
+    return unit_close(&unit, form, LLVMObjectFile, out);
 }

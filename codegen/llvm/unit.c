@@ -102,13 +102,18 @@ static void verify(Unit *unit) {
         LLVMDisposeMessage(message);
 }
 
-static void optimise(Unit *unit, const char *passes) {
+bool unit_optimise(Unit *unit, const char *passes) {
+    if (is_sound(unit))
+        verify(unit);
+    if (!is_sound(unit))
+        return false;
     LLVMPassBuilderOptionsRef options = LLVMCreatePassBuilderOptions();
     LLVMPassBuilderOptionsSetLoopVectorization(options, true);
     LLVMPassBuilderOptionsSetSLPVectorization(options, true);
     LLVMErrorRef error = LLVMRunPasses(unit->module, passes, unit->machine, options);
     assert(!error && "the list of passes is well formed");
     LLVMDisposePassBuilderOptions(options);
+    return true;
 }
 
 static void generate_code(Unit *unit, LLVMCodeGenFileType file_type, Text *out) {
@@ -123,11 +128,8 @@ static void generate_code(Unit *unit, LLVMCodeGenFileType file_type, Text *out) 
     LLVMDisposeMemoryBuffer(code);
 }
 
-bool unit_close(Unit *unit, const char *passes, Form form, LLVMCodeGenFileType file_type, Text *out) {
-    if (is_sound(unit))
-        verify(unit);
+bool unit_close(Unit *unit, Form form, LLVMCodeGenFileType file_type, Text *out) {
     if (is_sound(unit)) {
-        optimise(unit, passes);
         if (form == FORM_LLVM)
             text_puts(out, take_message(&unit->arena, LLVMPrintModuleToString(unit->module)));
         else

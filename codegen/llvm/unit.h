@@ -26,5 +26,7 @@ typedef struct {
 
 /* Opens an empty unit, which must not move until it is closed. `name` is a constant: its address is its identity. */
 void unit_open(Unit *unit, Backend *backend, const MachineName *name, Diagnostics *diags);
-/* Runs the passes, appends the output unless there has been an error since unit_open, and frees the unit. */
-bool unit_close(Unit *unit, const char *passes, Form form, LLVMCodeGenFileType file_type, Text *out);
+/* Runs the passes. False, with nothing done, if there has been an error since unit_open. */
+bool unit_optimise(Unit *unit, const char *passes);
+/* Appends the output unless there has been an error since unit_open, and frees the unit. */
+bool unit_close(Unit *unit, Form form, LLVMCodeGenFileType file_type, Text *out);

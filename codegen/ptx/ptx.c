@@ -165,5 +165,6 @@ bool ptx_emit(Backend *backend, const Launch *launch, const Target *target, cons
     ptx_define_maps(&e, special_register(&e, "tid.x"));
     emit_region(&e, op_region(launch->op, 0));
     emit_return(&e);
-    return unit_close(&unit, passes, form, LLVMAssemblyFile, out);
+    unit_optimise(&unit, passes);
+    return unit_close(&unit, form, LLVMAssemblyFile, out);
 }
