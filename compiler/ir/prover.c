@@ -2,6 +2,7 @@
 
 /* These bound the work on one question: the depth of an expression, the length of a proof, and the steps tried. */
 enum { MAX_NESTING = 8, MAX_STEPS = 8, FUEL = 600 };
+enum { MAX_LOOK_BACK = 1024 }; // The host's ops that are searched for checks, for each question.
 
 Prover *prover_create(Arena *arena) {
     Prover *p = ARENA_NEW(arena, Prover);
@@ -302,7 +303,9 @@ bool prover_shows_in_range(Prover *p, Value *index, Value *size) {
 
 /* The host stops at a failed check, where a point goes on. */
 static void assume_passed(Prover *p, const Op *host_op) {
-    for (const Op *op = host_op->prev; op && p->assumed.num_truths < PROVER_MAX_FACTS / 2; op = op->prev)
+    const Op *op = host_op->prev;
+    for (int seen = 0; op && seen < MAX_LOOK_BACK && p->assumed.num_truths < PROVER_MAX_FACTS / 2;
+         seen++, op = op->prev)
         if (op->kind == OP_REQUIRE || op->kind == OP_CHECK)
             prover_assume(p, op_operand(op, 0), true);
 }

@@ -220,21 +220,23 @@ static bool fuse_steps(Arena *arena, Op *scan) {
 }
 
 /* Inner regions come first. What an op fuses into takes its place. */
-static bool fuse_in(Arena *arena, Region *region) {
+static bool fuse_in(Region *region) {
     bool changed = false;
     FOR_OPS_SAFE(op, region) {
         for (int i = 0; op->kind != OP_GRID && i < op->regions.count; i++)
-            changed |= fuse_in(arena, op_region(op, i));
+            changed |= fuse_in(op_region(op, i));
         Op *next = op->next;
-        changed |= op->kind == OP_SCAN && fuse_steps(arena, op);
-        changed |= next && next->prev->kind == OP_GRID && join_previous(arena, next->prev);
+        Arena arena = {0};
+        changed |= op->kind == OP_SCAN && fuse_steps(&arena, op);
+        changed |= next && next->prev->kind == OP_GRID && join_previous(&arena, next->prev);
+        arena_release(&arena);
     }
     return changed;
 }
 
 bool pass_fuse_grids(Function *fn) {
     Arena arena = {0};
-    bool changed = fuse_in(&arena, fn->body);
+    bool changed = fuse_in(fn->body);
     OpList scratches = {0};
     FOR_NESTED_OPS(op, fn->body)
         if (op_is_workspace(op))
