@@ -3,6 +3,7 @@
 #include "cli/compile/load.h"
 #include "cli/compile/tuning.h"
 #include "cli/job/passes.h"
+#include "codegen/finish/passes.h"
 #include "codegen/schedule/select_variants.h"
 #include "compiler/ir/clone.h"
 #include "compiler/ir/print.h"
@@ -10,6 +11,9 @@
 #include "runtime/kiln.h"
 
 #include <string.h>
+
+/* For one function. Variants and the lowering each copy its loop IR, so more of that would fail too, only later. */
+enum { MAX_LOOP_VALUES = 300000, MAX_LOWERED_VALUES = 1000000 };
 
 /* It turns loop IR into tile IR. */
 static const char choose_variants[] = "choose-variants";
@@ -31,21 +35,37 @@ static bool lies_ahead(const Pass *pass, Stage entry) {
     return true;
 }
 
+static bool refuse_growth(const Pipeline *pipeline, const Pass *pass, const Function *fn) {
+    diag_error(pipeline->job->diags, fn->span,
+               "'%s' grows too large in the pass '%s': the limit is %d values; use loops in place of repeated "
+               "code, unroll less, or split the kernel",
+               fn->name, pass->name, fn->max_values);
+    return false;
+}
+
+static int most_values(const Pass *pass, Stage stage) {
+    if (stage == STAGE_THREAD)
+        return 2 * MAX_LOWERED_VALUES;
+    return stage == STAGE_LOOP && strcmp(pass->name, choose_variants) != 0 ? MAX_LOOP_VALUES : MAX_LOWERED_VALUES;
+}
+
 /* Unrolling, variants and registers multiply a kernel's size. A pass that takes it past the limit is abandoned at once,
- * with its side tables, and the job fails. */
+ * with its side tables, and the job fails. The passes on thread IR take most of the time, so the verdict comes before
+ * them, with the math functions counted ahead. They then have room to spare, which only IR text can use up. */
 static bool run_within_limit(const Pipeline *pipeline, const Pass *pass, Function *fn) {
     jmp_buf too_large;
     if (setjmp(too_large)) {
         fn->too_large = NULL;
-        diag_error(pipeline->job->diags, fn->span,
-                   "'%s' grows too large in the pass '%s': the limit is %d values; use loops in place of repeated "
-                   "code, unroll less, or split the kernel",
-                   fn->name, pass->name, FUNCTION_MAX_VALUES);
-        return false;
+        return refuse_growth(pipeline, pass, fn);
     }
+    bool was_lowered = fn->stage == STAGE_THREAD;
+    fn->max_values = most_values(pass, fn->stage);
     fn->too_large = &too_large;
     bool changed = pass->run_for_target ? pass->run_for_target(fn, pipeline->target) : pass->run(fn);
     fn->too_large = NULL;
+    if (!was_lowered && fn->stage == STAGE_THREAD &&
+        fn->num_values + math_expansion_values(fn, pipeline->target) > fn->max_values)
+        return refuse_growth(pipeline, pass, fn);
     return changed;
 }
 

@@ -20,6 +20,7 @@ typedef struct {
     Arena scratch;
     Diagnostics diags;
     Module *library; // Lowered when the first op needs it.
+    Map sizes;       // By an op's kind and type: the values that it comes to.
 } Expander;
 
 static const Function *find_function(Expander *expander, const char *name) {
@@ -53,10 +54,12 @@ static bool uses_f64(const Function *fn) {
     return false;
 }
 
-static bool needs_library(const Op *op) {
+static bool is_library_op(const Op *op) {
     bool is_float_mod = op->kind == OP_MOD && type_is_float(op_result(op, 0)->type);
-    return (is_float_mod || op_has(op, MATH)) && !op_has_attr(op, ATTR_APPROX) && op_enclosing(op, OP_LAUNCH);
+    return (is_float_mod || op_has(op, MATH)) && !op_has_attr(op, ATTR_APPROX);
 }
+
+static bool needs_library(const Op *op) { return is_library_op(op) && op_enclosing(op, OP_LAUNCH); }
 
 /* The copy speaks of the call's place in the user's source, and of none of the library's names. */
 static void adopt(Op *copy, Span span) {
@@ -97,11 +100,36 @@ static bool expand(Builder *b, Op *call, void *context) {
     return true;
 }
 
+static void expander_finish(Expander *expander) {
+    module_destroy(expander->library);
+    arena_release(&expander->scratch);
+}
+
 bool pass_expand_math(Function *fn, const Target *target) {
     Expander expander = {.target = target, .diags.arena = &expander.scratch};
     bool changed = rewrite_region(fn->body, expand, &expander);
-    if (expander.library)
-        module_destroy(expander.library);
-    arena_release(&expander.scratch);
+    expander_finish(&expander);
     return changed;
+}
+
+static intptr_t expanded_values(Expander *expander, const Op *call) {
+    uint64_t key = (uint64_t)call->kind * NUM_TYPES + op_result(call, 0)->type;
+    intptr_t size = (intptr_t)map_find(&expander->sizes, key);
+    if (size)
+        return size;
+    const Function *callee = find_implementation(expander, call);
+    assert(callee && "math.tile has every math op");
+    FOR_NESTED_OPS(op, callee->body)
+        size += op->results.count + (is_library_op(op) ? expanded_values(expander, op) : 0);
+    *map_slot(&expander->sizes, key) = (void *)size;
+    return size;
+}
+
+int64_t math_expansion_values(const Function *fn, const Target *target) {
+    Expander expander = {.target = target, .diags.arena = &expander.scratch, .sizes.arena = &expander.scratch};
+    int64_t values = 0;
+    FOR_NESTED_OPS(op, fn->body)
+        values += needs_library(op) ? expanded_values(&expander, op) : 0;
+    expander_finish(&expander);
+    return values;
 }

@@ -8,3 +8,6 @@ bool pass_relax_division(Function *fn, const Target *target);
 bool pass_expand_math(Function *fn, const Target *target);
 bool pass_contract_fma(Function *fn);
 bool pass_fit_target(Function *fn, const Target *target);
+
+/* About how many values expand-math would add. */
+int64_t math_expansion_values(const Function *fn, const Target *target);

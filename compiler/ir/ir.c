@@ -112,7 +112,7 @@ void op_remove_operand(Op *op, int i) {
 }
 
 static Value *add_value(Function *fn, ValueList *list, Type type) {
-    if (fn->num_values >= FUNCTION_MAX_VALUES && fn->too_large)
+    if (fn->too_large && fn->num_values >= fn->max_values)
         longjmp(*fn->too_large, 1);
     Value *value = ARENA_NEW(&fn->module->arena, Value);
     *value = (Value){.type = type, .id = fn->num_values++, .index = list->count};

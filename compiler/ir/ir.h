@@ -19,7 +19,7 @@ typedef struct Op Op;
 typedef struct Value Value;
 typedef struct Use Use;
 
-enum { MAX_RANK = 8, FUNCTION_MAX_VALUES = 2000000 };
+enum { MAX_RANK = 8 };
 
 /* An op's result, a region's argument, or a constant. Equal constants of a function are one Value. */
 struct Value {
@@ -98,7 +98,8 @@ struct Function {
     Map constants[NUM_TYPES];
     VEC(Remark) remarks;
     const char *running_pass; // Set by the pipeline, for remarks.
-    jmp_buf *too_large;       // If set: where to go rather than make more than FUNCTION_MAX_VALUES values.
+    jmp_buf *too_large;       // If set: where to go rather than make more than max_values values.
+    int max_values;
 };
 
 struct Module {

@@ -11,7 +11,7 @@ static bool compile(Job *job, const Source *source) {
         VEC_PUSH(job->arena, &job->functions, job->module->functions.items[0]);
     Pipeline pipeline = pipeline_start(job, job->functions);
     bool optimised = pipeline_optimise(&pipeline);
-    assert(optimised || pipeline.functions.items[0]->num_values >= FUNCTION_MAX_VALUES);
+    assert(optimised || pipeline.functions.items[0]->num_values >= pipeline.functions.items[0]->max_values);
     return optimised;
 }
 

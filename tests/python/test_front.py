@@ -33,6 +33,15 @@ def chain(count, body):
     return in_grid(f"y[i] = f{count}(x[i]);", "fn f0(a) = a;\n" + "\n".join(lines))
 
 
+def unrolled(count, step="a * a + 1"):
+    """A thousand times `count` copies of a step."""
+    return in_grid("var a = f64(x[i]); " + f"scan t in 1000 unroll {{ a = {step}; }} " * count + "y[i] = a;")
+
+
+def in_rows(statements):
+    return f"kernel k(x: f32[M, N], out y: f32[M, N]) {{ grid i in M {{ var a = 0.0; {statements} y[i, 0] = a; }} }}"
+
+
 class SavedFiles(unittest.TestCase):
     def test_every_way_of_saving_gives_the_same_ir(self):
         clean = (EXAMPLES / "segment_sum.tile").read_text()
@@ -77,7 +86,6 @@ class Limits(unittest.TestCase):
             "kernels": "".join(f"kernel k{n}() {{ }}" for n in range(deep)),
             "file": "//" + " " * 2**24,
             "loops": in_grid("y[i] = sum(x[j] for j in N); " * 1025),
-            "unrolling": in_grid("var a = x[i]; " + "scan t in 1000 unroll { a = a * a + 1; } " * 1010 + "y[i] = a;"),
             "nodes": "const A = (" + "1," * 2_100_000 + ");",
         }
         for name, source in sources.items():
@@ -85,6 +93,19 @@ class Limits(unittest.TestCase):
                 process = on_source(source, "check")
                 self.assertEqual((process.returncode, process.stderr.count("error:")), (1, 1), process.stderr[:500])
                 self.assertRegex(process.stderr, r"the limit (is|of) \d")
+
+    def test_growth_is_refused_before_the_passes_that_would_be_slow_on_it(self):
+        sources = {
+            "unrolling": (unrolled(1010), "unroll-scans"),
+            "unrolling that only its copies would take past the limit": (unrolled(450), "unroll-scans"),
+            "math functions": (unrolled(20, "pow(a, a)"), "lower-tiles"),
+            "registers": (in_rows("scan t in N { a = a * x[i, t] + 1; y[i, t] = a; } " * 100), "lower-tiles"),
+        }
+        for name, (source, last_pass) in sources.items():
+            with self.subTest(name):
+                process = on_source(source, "check", "--target=cuda")
+                self.assertEqual((process.returncode, process.stderr.count("error:")), (1, 1), process.stderr[:500])
+                self.assertRegex(process.stderr, rf"in the pass '{last_pass}': the limit is \d")
 
     def test_large_programs_within_the_limits_pass(self):
         sources = {
