@@ -33,7 +33,7 @@ static bool verify_target(const Pipeline *optimised, Reference *reference, Engin
         job_fail(job, "on %s, %s", label, difference);
         note_ordered_atomic(job, call.fn);
     } else if (worst > 0) {
-        print_verdict(label, arena_printf(job->arena, "ok, within %.2g%% of the tolerance%s", 100 * worst, where));
+        print_verdict(label, arena_printf(job->arena, "ok, using %.2g%% of the tolerance%s", 100 * worst, where));
     } else {
         print_verdict(label, arena_printf(job->arena, "ok, identical%s", where));
     }
@@ -108,8 +108,10 @@ static bool verify(Job *job) {
         return false;
     StringList kernels = job_kernels(job);
     bool all = true;
-    VEC_FOR(kernel, &kernels)
+    VEC_FOR(kernel, &kernels) {
         all &= verify_kernel(job, *kernel);
+        job_report(job); // Under its own kernel's lines, not the next one's.
+    }
     return all;
 }
 

@@ -116,10 +116,16 @@ static void take_include(Parser *parser, const char *value) {
     VEC_PUSH(parser->arena, &parser->options->front.include_dirs, value);
 }
 
+static bool is_c_name(const char *text) {
+    for (const char *at = text; *at; at++)
+        if (!(isalpha((unsigned char)*at) || *at == '_' || (at > text && isdigit((unsigned char)*at))))
+            return false;
+    return *text != '\0';
+}
+
 static void take_prefix(Parser *parser, const char *value) {
-    for (const char *at = value; *at; at++)
-        if (!(isalpha((unsigned char)*at) || *at == '_' || (at > value && isdigit((unsigned char)*at))))
-            FAIL(parser, "'--prefix' must be the start of a C name, and '%s' is not", value);
+    if (*value && !is_c_name(value))
+        FAIL(parser, "'--prefix' must be the start of a C name, and '%s' is not", value);
     parser->options->prefix = value;
 }
 
@@ -268,17 +274,28 @@ static int take_option(Parser *parser, char *const *words) {
     return 1 + takes_next;
 }
 
+/* What a second operand may have been meant as. */
+static const char *operand_hint(const Command *command, const char *word, bool is_value) {
+    if (is_value)
+        return command->bit & COMMANDS_WITH_FOR
+                   ? "; '-D NAME=VALUE' fixes a dimension or a generic, and '--for NAME=VALUE' describes one call"
+                   : "; '-D NAME=VALUE' fixes a dimension or a generic";
+    if (is_c_name(word))
+        return "; to choose a kernel, write '--kernel' before its name";
+    return command->bit & COMMANDS_WITH_VALUES ? ", and NAME=VALUE with no spaces outside quotes" : "";
+}
+
 static void take_operand(Parser *parser, const char *word) {
     Options *options = parser->options;
     size_t name_length = strcspn(word, "=/");
-    bool takes_values = options->command->bit & COMMANDS_WITH_VALUES;
-    if (takes_values && name_length > 0 && word[name_length] == '=')
+    bool is_value = name_length > 0 && word[name_length] == '=';
+    if (is_value && options->command->bit & COMMANDS_WITH_VALUES)
         VEC_PUSH(parser->arena, &options->values, word);
     else if (!options->file)
         options->file = word;
     else
         FAIL(parser, "unexpected '%s': 'kiln %s' takes one file%s", word, options->command->name,
-             takes_values ? ", and NAME=VALUE with no spaces outside quotes" : "");
+             operand_hint(options->command, word, is_value));
 }
 
 static void check_combination(Parser *parser) {

@@ -52,6 +52,15 @@ class Help(InFolder):
         self.assertRegex(self.kiln("--version").stdout, r"^kiln \d+\.\d+\.\d+\n$")
 
 
+class Verify(InFolder):
+    def test_an_error_follows_its_own_kernel(self):
+        racy = "kernel racy(out y: f32[1]) { grid i in 2 { y[0] = i; } }\n"
+        (self.folder / "both.tile").write_text(racy + DOUBLE, encoding="utf-8")
+        merged = {"capture_output": False, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
+        process = kiln("verify", self.folder / "both.tile", "--target", "sim", **merged)
+        self.assertRegex(process.stdout, r"(?s)^racy\n.*error: race.*\ntwice N=5\n  interp +ok\n")
+
+
 class Limits(InFolder):
     def test_check_reports_more_arguments_than_a_gpu_takes(self):
         names = [f"a{i}" for i in range(510)]

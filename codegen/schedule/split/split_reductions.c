@@ -97,8 +97,8 @@ static void review_words(Splitter *s) {
 static void remark_on_split(const Site *site) {
     Function *fn = op_function(site->loop);
     const Op *loop = site->loop;
-    const char *when =
-        site_is_regular(site) ? "where its points are few and it is long" : "where one range could set the wall time";
+    const char *when = site_is_regular(site) ? "in calls whose points are few and whose range is long"
+                                             : "in calls where one range could set the wall time";
     if (has_word(loop))
         when = arena_printf(site->arena, "of about %lld", (long long)op_attr(loop, ATTR_CHUNK, 0));
     function_remark(fn, loop->span, "the %s over '%s' is split into chunks %s%s",
