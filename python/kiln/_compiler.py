@@ -57,6 +57,7 @@ class Program:
 
     def __init__(self, path: str, flags: list[str], include_dirs: list[str], tuning: str | None) -> None:
         self.path = path
+        self._origin = path, flags, include_dirs, tuning
         self._flags = [*flags, *(f"-I{folder}" for folder in include_dirs), *([f"--tuning={tuning}"] if tuning else [])]
         self._cache = _cache.folder()
         request = _cache.digest(_command_identity(), path, self._flags)
@@ -67,6 +68,10 @@ class Program:
         self.functions: list[dict[str, Any]] = manifest["functions"]
         self.key = _cache.digest(request, sorted(self._digests.items()))
         self._warn(manifest["warnings"])
+
+    def __reduce__(self) -> tuple[object, ...]:
+        """Whoever unpickles it loads the file again."""
+        return Program, self._origin
 
     def _run(self, *words: str) -> tuple[str, str]:
         command = [str(COMMAND), *words, *self._flags, "--", self.path]

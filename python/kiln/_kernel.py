@@ -10,7 +10,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any, ClassVar, NamedTuple
 
 from kiln._compiler import Program
-from kiln._errors import ArgumentError
+from kiln._errors import ArgumentError, CompileError
 from kiln._function import Function
 
 # Each of Kiln's types, by the name that NumPy, PyTorch, JAX and CuPy share.
@@ -78,8 +78,20 @@ class Kernel:
 
     @classmethod
     def of(cls, program: Program, name: str) -> "Kernel":
+        if not any(function["kernel"] == name for function in program.functions):
+            raise CompileError(f"'{program.path}' has no kernel '{name}'")
         key = f"{name}-{program.key}"
         return cls._by_key.get(key) or cls._by_key.setdefault(key, cls(program, name, key))
+
+    # Like a function, it is its own copy, and is pickled as the place that it comes from.
+    def __copy__(self) -> "Kernel":
+        return self
+
+    def __deepcopy__(self, _: object) -> "Kernel":
+        return self
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return Kernel.of, (self._program, self.__name__)
 
     def __repr__(self) -> str:
         words = self._arguments
@@ -108,8 +120,8 @@ class Kernel:
     def _bind(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> list[Any]:
         if len(args) > len(self._arguments):
             raise ArgumentError(
-                f"{self.__name__} takes {len(self._arguments)} arguments by position, but was given {len(args)};"
-                " `out` arrays and generics go by keyword"
+                f"{self.__name__} takes ({', '.join(self._arguments)}) by position, but was given {len(args)};"
+                " `out` arrays, dimensions and generics go by keyword"
             )
         if self._fields:
             args, kwargs = (), self._split_structs(args, kwargs)

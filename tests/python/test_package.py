@@ -1,6 +1,8 @@
 """The Python package on NumPy arrays: calls, errors and the cache."""
 
+import copy
 import os
+import pickle
 import tempfile
 import unittest
 from concurrent.futures import ThreadPoolExecutor
@@ -52,7 +54,7 @@ class Calls(unittest.TestCase):
             (lambda: lib.scale(x), "'a' was not given"),
             (lambda: lib.scale(x, row), "'a' is a scalar, but was given a ndarray"),
             (lambda: lib.scale(x, 1, a=1), "'a' was given twice"),
-            (lambda: lib.scale(x, 1, x), "takes 2 arguments by position"),
+            (lambda: lib.scale(x, 1, x), r"takes \(x, a\) by position, but was given 3"),
             (lambda: lib.scale(x, 1, b=1), "no parameter 'b'"),
             (lambda: lib.gaps(row), "'SIGNED' does not follow"),
             (lambda: lib.count_up(0, N=1), "'T' does not follow"),
@@ -79,6 +81,12 @@ class Calls(unittest.TestCase):
         attempt(0)
         with ThreadPoolExecutor(4) as pool:
             self.assertEqual(list(pool.map(attempt, [1, 9] * 50)), [1, None] * 50)
+
+    def test_kernels_can_be_copied_and_pickled(self):
+        self.lib.scale(self.x, 2)
+        self.assertIs(copy.deepcopy({"held": self.lib})["held"].scale, self.lib.scale)
+        script = f"import numpy, pickle; print(pickle.loads({pickle.dumps(self.lib)!r}).scale(numpy.ones((1, 1)), 3))"
+        self.assertEqual(start_python(script).communicate()[0], "[[3.]]\n")
 
     def test_a_library_lists_its_kernels(self):
         self.assertEqual(list(self.lib)[:2], ["scale", "bump"])
