@@ -1,4 +1,9 @@
 # The package is laid out in the build folder as it is in a wheel, so PYTHONPATH=build/python imports it.
+if(APPLE AND SKBUILD)
+  message(FATAL_ERROR "The Python package is for Linux only.")
+elseif(APPLE)
+  return()
+endif()
 find_package(Python 3.11 COMPONENTS Interpreter Development.Module)
 if(NOT Python_FOUND AND SKBUILD)
   message(FATAL_ERROR "The Python package needs Python's headers. On Debian or Ubuntu, install python3-dev.")
