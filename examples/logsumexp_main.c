@@ -1,7 +1,7 @@
 /* Calls logsumexp.tile from C, on a GPU if there is one and otherwise on the CPU.
  *
  *   kiln build examples/logsumexp.tile -o gen/logsumexp
- *   cc examples/logsumexp_main.c gen/logsumexp.c gen/logsumexp.cpu.o -Igen -lkiln -lm -ldl -lpthread */
+ *   cc examples/logsumexp_main.c gen/logsumexp.c gen/logsumexp.cpu.o -Igen $(pkg-config --cflags --libs kiln) */
 #include "logsumexp.h"
 
 #include <math.h>

@@ -1,8 +1,8 @@
 /* The near field over MPI ranks, with one device for each.
  *
  *   kiln build examples/nearfield.tile -o gen/nearfield
- *   mpicc examples/nearfield_mpi.c gen/nearfield.c gen/nearfield.cpu.o -Igen -lkiln -lm -ldl -lpthread -o nearfield
- *   mpirun -n 2 ./nearfield [FILE]
+ *   mpicc examples/nearfield_mpi.c gen/nearfield.c gen/nearfield.cpu.o -Igen $(pkg-config --cflags --libs kiln)
+ *   mpirun -n 2 ./a.out [FILE]
  *
  * Every rank holds all bodies, and computes the field of a run of leaves. Leaves differ greatly in cost, so the runs
  * hold equal work, not equal numbers of leaves. Rank 0 gathers the field, and writes its floats to FILE. */
