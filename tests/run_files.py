@@ -7,11 +7,13 @@ import shlex
 import subprocess
 import sys
 import tempfile
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from python.command import ROOT, TARGETS, kiln, kiln_where_possible
+sys.path.append(str(Path(__file__).parent / "python"))
+from command import ROOT, TARGETS, kiln, kiln_where_possible
 
 DIRECTIVE = re.compile(r"\s*// (run|status|check|check-not|count):(.*)")
 MARK = re.compile(r"// (error|warning): (.*?)\s*(?=// (?:error|warning): |$)")
@@ -19,22 +21,26 @@ DIAGNOSTIC = re.compile(r"^(\S.*?):(\d+)(?::\d+)?: (error|warning): (.*)", re.MU
 SANITIZER_REPORT = re.compile(r"^SUMMARY: \w+Sanitizer|: runtime error: ", re.MULTILINE)
 
 
+Message = tuple[int, str, str]  # Line, severity and text.
+
+
 @dataclass
 class Run:
     path: Path
     line: int
-    argv: list
-    marks: list  # The file's (line, severity, text).
+    argv: list[str]
+    marks: list[Message]  # Of the whole file.
     status: int | None = None
-    expectations: list = field(default_factory=list)  # (directive, text)
+    expectations: list[tuple[str, str]] = field(default_factory=list)  # (directive, text)
 
 
-def parse(path):
-    runs, marks = [], []
+def parse(path: Path) -> list[Run]:
+    runs: list[Run] = []
+    marks: list[Message] = []
     for number, line in enumerate(path.read_text("utf-8-sig", "replace").split("\n"), 1):
         match = DIRECTIVE.match(line)
         if not match:
-            marks += [(number, *mark) for mark in MARK.findall(line)]
+            marks += [(number, severity, text) for severity, text in MARK.findall(line)]
             continue
         directive, text = match[1], match[2].strip()
         if directive == "run" and text.startswith("kiln "):
@@ -48,7 +54,7 @@ def parse(path):
     return runs
 
 
-def command_lines(run):
+def command_lines(run: Run) -> list[list[str]]:
     """The run's arguments, once for each target if it names `%targets`."""
     argv = [run.argv[0], run.path.name, *run.argv[1:]]
     if "%targets" not in argv:
@@ -60,7 +66,7 @@ def command_lines(run):
     return [argv[:at] + choice + argv[at + 1 :] for choice in choices]
 
 
-def unmet_expectations(run, output):
+def unmet_expectations(run: Run, output: str) -> Iterator[str]:
     position = 0
     for directive, text in run.expectations:
         if directive == "check":
@@ -78,7 +84,7 @@ def unmet_expectations(run, output):
                 yield f"found {output.count(needle)} times, not {wanted}: {needle}"
 
 
-def unmet_marks(run, output):
+def unmet_marks(run: Run, output: str) -> Iterator[str]:
     """A run that is to succeed ignores the `error:` marks. One that reads them may print no other error."""
     marks = [
         (line, "error" if "--strict" in run.argv else severity, text)
@@ -91,7 +97,7 @@ def unmet_marks(run, output):
         if Path(path).name == run.path.name
     ]
 
-    def matches(mark, diagnostic):
+    def matches(mark: Message, diagnostic: Message) -> bool:
         return mark[:2] == diagnostic[:2] and mark[2] in diagnostic[2]
 
     for mark in marks:
@@ -103,7 +109,7 @@ def unmet_marks(run, output):
                 yield "line {} has an unmarked {}: {}".format(*diagnostic)
 
 
-def failure(run, argv):
+def failure(run: Run, argv: list[str]) -> str | None:
     """A report of what went wrong, or None."""
     heading = f"FAIL {run.path}:{run.line}: kiln {shlex.join(argv)}"
     with tempfile.TemporaryDirectory() as folder:
@@ -126,7 +132,7 @@ def failure(run, argv):
     )
 
 
-def main():
+def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("paths", nargs="*", type=Path, default=[ROOT / "tests/files"], help="files or folders")
     parser.add_argument("-j", "--jobs", type=int, default=1, help="commands to run at once")

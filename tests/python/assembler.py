@@ -11,7 +11,7 @@ from command import kiln
 HAS_PTXAS = shutil.which("ptxas") is not None
 
 
-def complaints(source, arch, *flags):
+def complaints(source: Path, arch: str, *flags: str) -> list[str]:
     """The lines in which ptxas says that it spills, or that it has changed the order of tensor-core work."""
     process = kiln("emit", source, "--as", "ptx", "--arch", arch, *flags)
     modules = re.split(r"^(?=\.version )", process.stdout, flags=re.MULTILINE)[1:]

@@ -9,6 +9,9 @@ import re
 import subprocess
 import sys
 from pathlib import Path
+from typing import Any
+
+Process = subprocess.CompletedProcess[str]
 
 ROOT = Path(__file__).resolve().parents[2]
 KILN = Path(os.environ.get("KILN", ROOT / "build/bin/kiln")).absolute()
@@ -16,13 +19,14 @@ HAS_STAND_IN = sys.platform != "darwin"
 METAL_LACKS = re.compile(r"^(\S.*?):\d+:\d+: \w+: (?:metal has no (?:64-bit )?(f64|atomic)|'(print)' is dropped)", re.M)
 
 
-def has_gpu():
+def has_gpu() -> bool:
     try:
         driver = ctypes.CDLL("libcuda.so.1")
     except OSError:
         return False
     count = ctypes.c_int()
-    return driver.cuInit(0) == 0 and driver.cuDeviceGetCount(ctypes.byref(count)) == 0 and count.value > 0
+    failed = driver.cuInit(0) or driver.cuDeviceGetCount(ctypes.byref(count))
+    return not failed and count.value > 0
 
 
 TARGETS = os.environ.get("KILN_TEST_TARGETS", "").replace(",", " ").split() or (
@@ -30,13 +34,13 @@ TARGETS = os.environ.get("KILN_TEST_TARGETS", "").replace(",", " ").split() or (
 )
 
 
-def kiln(*argv, **options):
+def kiln(*argv: object, **options: Any) -> Process:
     """Runs the command and returns its CompletedProcess, whatever the status. Options go to subprocess.run."""
-    defaults = {"capture_output": True, "text": True, "errors": "replace", "timeout": 300}
+    defaults: dict[str, Any] = {"capture_output": True, "text": True, "errors": "replace", "timeout": 300}
     return subprocess.run([KILN, *map(str, argv)], check=False, **(defaults | options))
 
 
-def kiln_where_possible(*argv, cwd="."):
+def kiln_where_possible(*argv: object, cwd: str | Path = ".") -> Process:
     """The same, for a test that visits every target. If Metal reports that it lacks something, then the program must
     really use that, and the interpreter answers in its place."""
     process = kiln(*argv, cwd=cwd)

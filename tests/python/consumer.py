@@ -4,6 +4,7 @@ import subprocess
 import tempfile
 import unittest
 from pathlib import Path
+from typing import Any
 
 from command import KILN
 
@@ -41,28 +42,28 @@ target_link_libraries(app_cxx PRIVATE kernels)
 
 
 class Consumer(unittest.TestCase):
-    def setUp(self):
+    def setUp(self) -> None:
         self.folder = Path(self.enterContext(tempfile.TemporaryDirectory(prefix="kiln user ")))
         self.write({"twice.tile": TWICE, "parts/factor.tile": "const FACTOR = 2;", "main.c": MAIN, "main.cpp": MAIN})
 
-    def write(self, files):
+    def write(self, files: dict[str, str]) -> None:
         for name, text in files.items():
             (self.folder / name).parent.mkdir(exist_ok=True)
             (self.folder / name).write_text(text, encoding="utf-8")
 
-    def succeed(self, *command, **options):
+    def succeed(self, *command: str | Path, **options: Any) -> str:
         """Runs a command in the project's folder, and returns its output."""
         process = subprocess.run(command, cwd=self.folder, capture_output=True, text=True, check=False, **options)
         self.assertEqual(process.returncode, 0, f"{command}\n{process.stdout}{process.stderr}")
-        return process.stdout
+        return str(process.stdout)
 
-    def install(self):
+    def install(self) -> Path:
         if not (BUILD / "cmake_install.cmake").exists():
             self.skipTest("kiln is not in its build folder")
         self.succeed("cmake", "--install", BUILD, "--prefix", self.folder / "prefix")
         return self.folder / "prefix"
 
-    def check_cmake_project(self, finding_kiln, *options):
+    def check_cmake_project(self, finding_kiln: str, *options: str) -> None:
         start = "cmake_minimum_required(VERSION 3.20)\nproject(App C CXX)\n"
         self.write({"CMakeLists.txt": start + finding_kiln + TARGETS})
         self.succeed("cmake", "-S", ".", "-B", "build", *options)

@@ -3,9 +3,11 @@
 import json
 import tempfile
 from pathlib import Path
+from typing import Any
 
 import numpy as np
-from command import KILN, ROOT, TARGETS, kiln, kiln_where_possible
+from command import KILN, ROOT, TARGETS, Process, kiln, kiln_where_possible
+from numpy.typing import ArrayLike, NDArray
 
 __all__ = ["EXAMPLES", "KILN", "ROOT", "TARGETS", "KilnError", "Outputs", "kiln", "one_type", "run", "to_bf16"]
 
@@ -15,32 +17,32 @@ EXAMPLES = ROOT / "examples"
 class KilnError(AssertionError):
     """The command failed. The message holds what it printed."""
 
-    def __init__(self, process):
+    def __init__(self, process: Process) -> None:
         super().__init__(f"{' '.join(map(str, process.args))}: status {process.returncode}\n{process.stderr}")
         self.status = process.returncode
         self.stderr = process.stderr
 
 
-class Outputs(dict):
+class Outputs(dict[str, NDArray[Any]]):
     """The `out` and `inout` arrays by name, with what the run printed."""
 
     stdout = ""
     stderr = ""
 
     @property
-    def stats(self):
+    def stats(self) -> dict[str, int]:
         """The counts of a run with `--stats`."""
-        return json.loads(self.stdout.splitlines()[-1])
+        return dict(json.loads(self.stdout.splitlines()[-1]))
 
 
-def _spell(name, value, folder):
+def _spell(name: str, value: object, folder: Path) -> object:
     if isinstance(value, np.ndarray):
         np.save(folder / f"{name}.npy", value)
         return folder / f"{name}.npy"
     return json.dumps(bool(value)) if isinstance(value, bool | np.bool_) else value
 
 
-def run(program, target, /, *flags, **args):
+def run(program: str | Path, target: str, /, *flags: object, **args: object) -> Outputs:
     """Runs a Path, a file's name, or source text. `flags` go to `kiln run`, and each keyword becomes NAME=VALUE.
 
     run("kernel k(x: f32[N], out y: f32[N]) { … }", "sim", "--stats", x=np.ones(3, "f4"))["y"]
@@ -59,12 +61,12 @@ def run(program, target, /, *flags, **args):
         return outputs
 
 
-def one_type(source):
+def one_type(source: Path) -> list[str]:
     """Flags that leave one of an example's types. They differ only in conversions, and bf16 fills registers most."""
     return ["-D", "T=bf16"] if "<T:" in source.read_text(encoding="utf-8") else []
 
 
-def to_bf16(values):
+def to_bf16(values: ArrayLike) -> NDArray[np.float32]:
     """The nearest bf16 values, ties to even, as float32."""
     values = np.asarray(values, np.float32)
     bits = values.view(np.uint32)

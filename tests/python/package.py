@@ -5,6 +5,7 @@ import os
 import subprocess
 import sys
 import unittest
+from types import ModuleType
 
 from command import KILN, ROOT
 
@@ -42,14 +43,14 @@ kernel reverse(x: f32[N], out y: f32[N]) {
 """
 
 
-def framework(name):
+def framework(name: str) -> ModuleType:
     """Imports it, or skips the module that asks."""
     if not importlib.util.find_spec(name):
         raise unittest.SkipTest(f"{name} is not installed")
     return importlib.import_module(name)
 
 
-def start_python(script, **environment):
+def start_python(script: str, **environment: str) -> subprocess.Popen[str]:
     """A new interpreter that finds the same package."""
     environment = os.environ | {"PYTHONPATH": os.path.dirname(os.path.dirname(kiln.__file__))} | environment
     return subprocess.Popen([sys.executable, "-c", script], env=environment, stdout=subprocess.PIPE, text=True)

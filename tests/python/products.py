@@ -1,9 +1,13 @@
 """What the tests of matrix products share: both GPU architectures, and a comparison with float64."""
 
 import unittest
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 from harness import TARGETS, run, to_bf16
+from numpy.typing import NDArray
 
 GPU_TARGETS = [target for target in TARGETS if target in ("sim", "cuda")]
 OLDER = ("--arch", "sm_80")
@@ -11,19 +15,27 @@ GPUS = [(target, *flags) for target in GPU_TARGETS for flags in ((), OLDER)]
 COMPILED = [("cpu",)] * ("cpu" in TARGETS) + GPUS
 
 
-def transposed(x):
+def transposed(x: NDArray[Any]) -> NDArray[Any]:
     return np.swapaxes(x, -1, -2)
 
 
 class ProductTest(unittest.TestCase):
-    def setUp(self):
+    def setUp(self) -> None:
         self.rng = np.random.default_rng(0)
 
-    def normal(self, *shape):
+    def normal(self, *shape: int) -> NDArray[np.float32]:
         """Values that bf16 holds exactly, as float32."""
         return to_bf16(self.rng.standard_normal(shape, "f4"))
 
-    def check(self, program, args, expected, tolerance=5e-3, devices=COMPILED, flags=()):
+    def check(
+        self,
+        program: str | Path,
+        args: dict[str, Any],
+        expected: dict[str, NDArray[Any]],
+        tolerance: float = 5e-3,
+        devices: Sequence[tuple[str, ...]] = COMPILED,
+        flags: Sequence[str] = (),
+    ) -> list[int]:
         """Each output starts as NaN, unless it is given. Its relative L2 error must be within the tolerance, and no
         element's error may be ten times the tolerance of the largest. Returns each simulated run's `mma_flops`."""
         poisoned = {name: np.full(x.shape, np.nan, "f4") for name, x in expected.items() if x.dtype.kind == "f"}
