@@ -64,7 +64,7 @@ static Layout chained_layout(const Survey *s, Flavour flavour) {
     FOR_NESTED_OPS(op, loop_body(s->main))
         step_bytes += op->kind == OP_LOAD ? type_bytes(type_widened(access_array(op)->type)) : 0;
     int64_t slots = clamp_i64(CHAINED_BYTES / max_i64(step_bytes, 1), 1, MOST_SLOTS);
-    if (!loop_is_irregular(s, s->main) && !loop_holds_loops(s->main))
+    if (loop_is_plain(s, s->main))
         layout.repeat = (int)clamp_i64(slots / layout.vector, 1, MOST_SLOTS / 4);
     if (op_has_attr(s->main, ATTR_TILE)) {
         int64_t vectors = op_attr(s->main, ATTR_TILE, 1) / layout.vector;
@@ -86,8 +86,7 @@ static void add_chained(Variants *variants, Flavour flavour, Value *few) {
     const Op *scan = variants->original->main;
     Layout layout = chained_layout(variants->original, flavour);
     int64_t tile = layout_tile(layout);
-    Value *is_short = variants_extent_at_most(variants, scan, LEAST_TILES * tile);
-    Value *condition = variants_both(variants, few, build_unary(&variants->head, OP_NOT, is_short));
+    Value *condition = variants_both(variants, few, variants_extent_exceeds(variants, scan, LEAST_TILES * tile));
     Value *fits_tree = variants_extent_at_most(variants, scan, (MAX_CHAINED_TILES - 1) * tile);
     Variant variant;
     if (!variant_start(variants, &variant, flavour, variants_both(variants, condition, fits_tree)))

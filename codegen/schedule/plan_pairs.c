@@ -149,8 +149,7 @@ static void add_few_targets(Variants *variants, Value *condition) {
 }
 
 static Value *points_exceed(Variants *variants, int64_t per_processor) {
-    Value *are_few = variants_points_at_most(variants, per_processor * variants->original->target->processors);
-    return build_unary(&variants->head, OP_NOT, are_few);
+    return variants_points_exceed(variants, per_processor * variants->original->target->processors);
 }
 
 /* Whether tiles of this size waste at most an eighth of the axis's lanes. */
@@ -177,7 +176,7 @@ void plan_pairs(Variants *variants) {
         if (can_share)
             add_pairs(variants, TARGETS, SHARING_WARPS, variants_both(variants, are_many, fills));
     }
-    Value *fills_warps = build_unary(&variants->head, OP_NOT, variants_extent_at_most(variants, axis, lanes * 3 / 4));
+    Value *fills_warps = variants_extent_exceeds(variants, axis, lanes * 3 / 4);
     add_pairs(variants, 1, 1, variants_both(variants, are_many, fills_warps));
     Value *are_few = build_unary(&variants->head, OP_NOT, are_many);
     add_few_targets(variants, variants_both(variants, are_few, points_exceed(variants, lanes / 2)));

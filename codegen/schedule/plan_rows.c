@@ -36,42 +36,10 @@ typedef struct {
     int kept_arrays; // Those that more than one team loop loads.
 } Rows;
 
-static bool is_plain(const Survey *s, const Op *loop) { return !loop_is_irregular(s, loop) && !loop_holds_loops(loop); }
-
-static const Op *team_of(const Survey *s, const Op *op) {
-    VEC_FOR(team, &s->teams)
-        if (op_is_within(op, *team))
-            return *team;
-    return NULL;
-}
-
-static bool is_team(const Survey *s, const Op *op) { return team_of(s, op) == op; }
-
-static bool is_row_load(const Survey *s, const Traffic *access) {
-    const Op *team = team_of(s, access->op);
-    return access->op->kind == OP_LOAD && team && loops_share_range(team, s->main) && is_plain(s, team) &&
-           depends_on(&s->deps, op_result(access->op, 0), team);
-}
-
-static int count_kept_arrays(const Survey *s) {
-    Map first_team = {.arena = s->arena}, kept = {.arena = s->arena};
-    VEC_FOR(access, &s->accesses) {
-        if (!is_row_load(s, access))
-            continue;
-        Value *array = access_array(access->op);
-        const Op *first = map_get(&first_team, array);
-        if (!first)
-            map_put(&first_team, array, (void *)team_of(s, access->op));
-        else if (first != team_of(s, access->op))
-            map_put(&kept, array, array);
-    }
-    return (int)kept.count;
-}
-
 /* Loops over the main loop's range get its layout. The others get what suits them on the same threads. */
 static Layout team_loop_layout(const Variant *variant, const Op *loop, Layout row) {
     const Survey *s = &variant->survey;
-    if (loop == s->main || (loops_share_range(loop, s->main) && is_plain(s, loop)))
+    if (loop == s->main || (loops_share_range(loop, s->main) && loop_is_plain(s, loop)))
         return row;
     Layout layout = {.vector = 1, .spread = row.spread, .spacing = 1, .repeat = 1};
     int64_t extent = loop_constant_extent(loop);
@@ -79,7 +47,7 @@ static Layout team_loop_layout(const Variant *variant, const Op *loop, Layout ro
         layout.vector = survey_vector(s, loop);
     while (extent >= 0 && layout.vector > 1 && layout_tile(layout) >= 2 * extent)
         layout.vector /= 2;
-    if (is_plain(s, loop) && layout.vector == 1)
+    if (loop_is_plain(s, loop) && layout.vector == 1)
         layout.repeat = (int)clamp_i64(extent < 0 ? INT32_MAX : cdiv_i64(extent, row.spread), 1, VECTORS_IN_FLIGHT);
     return layout;
 }
@@ -225,12 +193,12 @@ static void add_rows_streamed(const Rows *rows) {
     int64_t warp_tile = layout_tile(streamed(rows, lanes).row);
     bool loops_inside = loop_holds_loops(s->main);
     Value *is_short = variants_extent_at_most(variants, s->main, loops_inside ? warp_tile : WARP_ROW_ELEMENTS);
-    if (!rows->kept_arrays || rows->flavour == FLAVOUR_SCALAR || rows->kept_arrays > 1 || !is_plain(s, s->main))
+    if (!rows->kept_arrays || rows->flavour == FLAVOUR_SCALAR || rows->kept_arrays > 1 || !loop_is_plain(s, s->main))
         add_rows(rows, streamed(rows, lanes), is_short);
     if (rows->flavour != FLAVOUR_SCALAR && !loops_inside && rows->most_spread > s->target->max_threads) {
         Value *very_few = variants_points_at_most(variants, s->target->processors / 2);
-        Value *fits_block = variants_extent_at_most(variants, s->main, layout_tile(streamed(rows, STREAM_THREADS).row));
-        very_few = variants_both(variants, very_few, build_unary(&variants->head, OP_NOT, fits_block));
+        int64_t block_tile = layout_tile(streamed(rows, STREAM_THREADS).row);
+        very_few = variants_both(variants, very_few, variants_extent_exceeds(variants, s->main, block_tile));
         RowShape shape = streamed(rows, KEPT_THREADS * s->target->max_cluster);
         shape.threads = KEPT_THREADS;
         add_rows(rows, shape, very_few);
@@ -251,7 +219,7 @@ static void add_rows_as_written(Rows *rows) {
     rows->vector = (int)clamp_i64(tile / rows->least_spread, 1, rows->vector);
     rows->most_spread = (int)min_i64(rows->most_spread, rows->s->target->max_threads);
     RowShape shape = streamed(rows, (int)min_i64(tile / rows->vector / rows->repeat, INT32_MAX));
-    int most_repeat = is_plain(rows->s, rows->s->main) ? (int)max_i64(KEPT_ELEMENTS / 2 / rows->vector, 1) : 1;
+    int most_repeat = loop_is_plain(rows->s, rows->s->main) ? (int)max_i64(KEPT_ELEMENTS / 2 / rows->vector, 1) : 1;
     shape.row.repeat = (int)clamp_i64(tile / rows->vector / shape.row.spread, 1, most_repeat);
     add_rows(rows, shape, variants_always(rows->variants));
 }
@@ -263,7 +231,7 @@ static bool suits_cluster(const Survey *s) {
         if (op_parent(*team) != last || (*team)->kind == OP_SCAN)
             return false;
     FOR_OPS(op, loop_body(last))
-        if (op->regions.count && !is_team(s, op) && (op_holds(op, WRITES) || op_holds_kind(op, OP_WHILE)))
+        if (op->regions.count && survey_team_of(s, op) != op && (op_holds(op, WRITES) || op_holds_kind(op, OP_WHILE)))
             return false;
     return s->axes.count == 1 && !s->team_scratch_bytes && !survey_has_irregular_axis(s);
 }
@@ -278,12 +246,14 @@ static bool block_has_irregular_axis(const Survey *s) {
 
 static Rows rows_of(Variants *variants, Flavour flavour, Value *condition) {
     const Survey *s = variants->original;
-    Rows rows = {variants, s, flavour, condition, .kept_arrays = count_kept_arrays(s)};
+    Rows rows = {variants, s, flavour, condition, .kept_arrays = survey_kept_loads(s).count};
     rows.vector = flavour == FLAVOUR_SCALAR ? 1 : survey_vector(s, s->main);
     int64_t in_flight = rows.vector == 1 ? 2 * VECTORS_IN_FLIGHT : VECTORS_IN_FLIGHT;
     int64_t room = KEPT_ELEMENTS / max_i64(rows.kept_arrays, 2) / rows.vector;
     in_flight = min_i64(in_flight, (int64_t)1 << log2_i64(max_i64(room, 1)));
-    rows.repeat = !is_plain(s, s->main) ? 1 : s->num_ops > LIGHT_OPS ? (int)max_i64(in_flight / 4, 1) : (int)in_flight;
+    rows.repeat = !loop_is_plain(s, s->main) ? 1
+                  : s->num_ops > LIGHT_OPS   ? (int)max_i64(in_flight / 4, 1)
+                                             : (int)in_flight;
     // Points that take different courses cannot share a warp's shuffles.
     rows.least_spread = block_has_irregular_axis(s)                   ? s->target->lanes
                         : flavour == FLAVOUR_WHOLE && rows.vector > 1 ? 2
@@ -296,7 +266,7 @@ static Rows rows_of(Variants *variants, Flavour flavour, Value *condition) {
 static bool only_team_loops_steer(const Survey *s) {
     FOR_NESTED_OPS(op, loop_body(s->axes.items[s->axes.count - 1])) {
         bool steers = op->kind == OP_SCRATCH || (op->kind == OP_IF ? loop_holds_loops(op) : op->regions.count > 0);
-        if (team_of(s, op) ? op->kind == OP_SCAN || op->kind == OP_WHILE : steers)
+        if (survey_team_of(s, op) ? op->kind == OP_SCAN || op->kind == OP_WHILE : steers)
             return false;
     }
     return true;
@@ -320,7 +290,7 @@ static void add_short_loaded_rows(Variants *variants) {
     // The mean of a split's partial results hides the very row that it was made for.
     if (walk && op_has_attr(s->main, ATTR_BRIEF))
         return;
-    if (!walk || survey_host_knows_range(s, s->main) || !is_plain(s, s->main) || op_has_attr(s->main, ATTR_TILE) ||
+    if (!walk || survey_host_knows_range(s, s->main) || !loop_is_plain(s, s->main) || op_has_attr(s->main, ATTR_TILE) ||
         s->axes.count > 1)
         return;
     Rows rows = rows_of(variants, FLAVOUR_SCALAR, variants_always(variants));
@@ -342,7 +312,7 @@ static bool can_be_short(const Survey *s) {
     bool can = survey_host_knows_range(s, s->main) && loop_constant_extent(s->main) < 0 && !s->team_scratch_bytes &&
                !survey_has_irregular_axis(s) && s->num_ops <= LIGHT_OPS && !op_has_attr(s->main, ATTR_TILE);
     VEC_FOR(team, &s->teams)
-        can &= is_plain(s, *team) && loops_share_range(*team, s->main) && loop_is_parallel(*team);
+        can &= loop_is_plain(s, *team) && loops_share_range(*team, s->main) && loop_is_parallel(*team);
     return can;
 }
 
@@ -387,7 +357,7 @@ void plan_rows(Variants *variants) {
         bool is_fallback = flavour == FLAVOUR_SCALAR && survey_vector(s, s->main) > 1;
         if (is_fallback)
             add_short_rows(variants, 16, 128);
-        else if (survey_host_knows_range(s, s->main) && is_plain(s, s->main))
+        else if (survey_host_knows_range(s, s->main) && loop_is_plain(s, s->main))
             add_rows_at_once(&rows);
         add_rows_streamed(&rows);
     }

@@ -1,7 +1,7 @@
 /* The families of schedules. Each adds its variants to a grid's chain. */
 #pragma once
 
-#include "codegen/schedule/variants.h"
+#include "codegen/schedule/axes.h"
 
 /* Vectors in a cache line: the fewest lanes that should lie along memory. */
 enum { LINE_VECTORS = 8 };
@@ -33,14 +33,5 @@ void plan_simd(Variants *variants);
  * it completes the chain and returns true. */
 bool plan_shared_work(Variants *variants);
 
-/* Gives the threads from `spacing` up to the axes that have none yet, the last axis first, and returns the block's
- * size: `threads`, or less if the axes are known to be short, but never part of a warp. */
-int spread_axes(Variant *variant, int spacing, int threads);
-/* The axis along which the most memory lies; the last one if none does. */
-Op *lane_axis(const Survey *s);
-/* The other axis that memory lies along, as in a transpose, or NULL. */
-Op *crossing_axis(const Survey *s, const Op *lanes);
-/* Whether more lies along the team loops than along that axis. */
-bool prefers_teams(const Survey *s);
-/* Whether an inner loop loads something that differs along `lanes` but not along `axis`. */
-bool axis_shares_loads(const Survey *s, const Op *axis, const Op *lanes);
+/* If the grid does little more than add up columns of one array, gives each thread more loads in flight. */
+void deepen_light_stream(Variant *variant, const Op *lanes);

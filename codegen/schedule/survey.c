@@ -181,6 +181,41 @@ bool survey_has_irregular_axis(const Survey *s) {
     return false;
 }
 
+bool loop_is_plain(const Survey *s, const Op *loop) { return !loop_is_irregular(s, loop) && !loop_holds_loops(loop); }
+
+const Op *survey_team_of(const Survey *s, const Op *op) {
+    VEC_FOR(team, &s->teams)
+        if (op_is_within(op, *team))
+            return *team;
+    return NULL;
+}
+
+/* The team loop that an access loads a row in, if that is a plain one over the main loop's range. */
+static const Op *pass_that_loads(const Survey *s, const Op *access) {
+    const Op *team = access->kind == OP_LOAD ? survey_team_of(s, access) : NULL;
+    bool is_pass = team && loops_share_range(team, s->main) && loop_is_plain(s, team);
+    return is_pass && depends_on(&s->deps, op_result(access, 0), team) ? team : NULL;
+}
+
+TrafficList survey_kept_loads(const Survey *s) {
+    Map first_pass = {.arena = s->arena}, kept = {.arena = s->arena};
+    TrafficList loads = {0};
+    VEC_FOR(access, &s->accesses) {
+        const Op *pass = pass_that_loads(s, access->op);
+        if (!pass)
+            continue;
+        Value *array = access_array(access->op);
+        const Op *first = map_get(&first_pass, array);
+        if (!first) {
+            map_put(&first_pass, array, (void *)pass);
+        } else if (first != pass && !map_get(&kept, array)) {
+            map_put(&kept, array, array);
+            VEC_PUSH(s->arena, &loads, *access);
+        }
+    }
+    return loads;
+}
+
 /* Adds the best team loops of a region, and returns the weight along them. On a tie the outer loop wins. */
 static double choose_teams(Survey *s, const Region *region) {
     double total = 0;
@@ -207,10 +242,7 @@ static void count_scratch(Survey *s, const Op *op) {
     const Value *array = op_result(op, 0);
     int64_t elements = clamp_i64(array_constant_elements(array), 1, (int64_t)1 << 40);
     int64_t bytes = cdiv_i64(elements * type_bytes(array->type), s->target->vector_bytes) * s->target->vector_bytes;
-    bool in_team = false;
-    VEC_FOR(team, &s->teams)
-        in_team |= op_is_within(op, *team);
-    *(in_team ? &s->thread_scratch_bytes : &s->team_scratch_bytes) += bytes;
+    *(survey_team_of(s, op) ? &s->thread_scratch_bytes : &s->team_scratch_bytes) += bytes;
 }
 
 Survey survey_grid(Op *grid, const Target *target, Arena *arena) {

@@ -18,6 +18,8 @@ typedef struct {
     bool in_loop;  // Inside more than the axes and small loops.
 } Traffic;
 
+typedef VEC(Traffic) TrafficList;
+
 typedef struct {
     Op *grid;
     const Target *target;
@@ -26,7 +28,7 @@ typedef struct {
     OpList axes;  // The outer parallel loops, whose ranges the host knows: blocks can be dealt out over them.
     OpList teams; // The inner parallel loops that a team of threads would best spread over. None holds another.
     Op *main;     // The heaviest of those, or NULL.
-    VEC(Traffic) accesses;
+    TrafficList accesses;
     Map irregular;
     int num_ops;
     bool has_loops;               // Other than the axes and small loops.
@@ -41,6 +43,12 @@ OpList grid_axes(Op *grid, Arena *arena);
 /* Whether the control flow inside a loop, or the memory that it declares, differs from index to index. A thread can
  * then hold only one index at a time. */
 static inline bool loop_is_irregular(const Survey *s, const Op *loop) { return map_get(&s->irregular, loop) != NULL; }
+/* Whether it is regular, and holds only small loops. */
+bool loop_is_plain(const Survey *s, const Op *loop);
+/* The team loop that is or holds an op, or NULL. */
+const Op *survey_team_of(const Survey *s, const Op *op);
+/* One load of each array that several passes over the main loop's range read. */
+TrafficList survey_kept_loads(const Survey *s);
 bool survey_has_irregular_axis(const Survey *s);
 static inline bool survey_is_host(const Survey *s, const Value *value) { return !value_is_inside(value, s->grid); }
 static inline bool survey_host_knows_range(const Survey *s, const Op *loop) {

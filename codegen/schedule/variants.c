@@ -58,6 +58,14 @@ Value *variants_points_at_most(Variants *variants, int64_t most) {
     return build_binary_int(&variants->head, OP_LE, points, most);
 }
 
+Value *variants_extent_exceeds(Variants *variants, const Op *loop, int64_t most) {
+    return build_unary(&variants->head, OP_NOT, variants_extent_at_most(variants, loop, most));
+}
+
+Value *variants_points_exceed(Variants *variants, int64_t most) {
+    return build_unary(&variants->head, OP_NOT, variants_points_at_most(variants, most));
+}
+
 bool flavour_is_useful(const Survey *s, const Op *loop, int vector, Flavour flavour) {
     if (flavour == FLAVOUR_SCALAR || vector == 1)
         return flavour != FLAVOUR_RAGGED;

@@ -53,4 +53,6 @@ Builder add_alternative(Op *grid, Value *condition);
 Value *variants_always(Variants *variants);
 Value *variants_extent_at_most(Variants *variants, const Op *loop, int64_t most);
 Value *variants_points_at_most(Variants *variants, int64_t most);
+Value *variants_extent_exceeds(Variants *variants, const Op *loop, int64_t most);
+Value *variants_points_exceed(Variants *variants, int64_t most);
 Value *variants_both(Variants *variants, Value *a, Value *b);
