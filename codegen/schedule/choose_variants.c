@@ -3,6 +3,7 @@
  * The choice follows memory. Neighbouring lanes should touch neighbouring elements, so they go to the loop along which
  * the most bytes lie: an inner loop (plan_rows.c) or an axis of the grid (plan_points.c). */
 #include "codegen/schedule/cut_tiles.h"
+#include "codegen/schedule/flatten_passes.h"
 #include "codegen/schedule/matrix/plan_matrix.h"
 #include "codegen/schedule/merge_axes.h"
 #include "codegen/schedule/passes.h"
@@ -32,10 +33,26 @@ static void plan_by_memory(Variants *variants) {
     }
 }
 
+/* Returns the grid that is left to plan. Rows too long to flatten would fill the device's memory, and get few variants.
+ */
+static Op *flatten_rows(Op *grid, const Target *target, Arena *arena) {
+    if (target->lanes == 1 || op_has_attr(grid, ATTR_THREADS))
+        return grid;
+    Survey s = survey_grid(grid, target, arena);
+    Op *flat = fits_teams(&s) && prefers_teams(&s) ? flatten_passes(&s) : NULL;
+    if (!flat)
+        return grid;
+    Variants variants = variants_start(&s);
+    plan_long_rows(&variants, variants_always(&variants));
+    variants_finish(&variants);
+    return flat;
+}
+
 static void schedule_grid(Op *grid, const Target *target) {
     if (plan_matrix(grid, target))
         return;
     Arena arena = {0};
+    grid = flatten_rows(grid, target, &arena);
     int block_threads = target->simd_lanes ? 0 : (int)op_attr(grid, ATTR_THREADS, 0); // A CPU has only its lanes.
     Survey s = survey_grid(merge_axes(grid, &arena), target, &arena);
     if (!block_threads && !fits_teams(&s) && !fits_threads(&s))

@@ -27,18 +27,17 @@ static Op *only_inner_loop(const Op *outer) {
     return inner;
 }
 
-/* The axis of an access that `outer` indexes, if `inner` indexes the next one whole and neither is used otherwise. */
-static int merged_axis(const Op *op, const Op *outer, const Op *inner) {
+bool access_walks_loops(const Op *op, const Op *outer, const Op *inner) {
     if (!op_has(op, ACCESS) || array_is_strided(access_array(op)))
-        return -1;
+        return false;
     int uses = 0;
     VEC_FOR(use, &op->operands)
         uses += (*use)->value == loop_index(outer) || (*use)->value == loop_index(inner);
     for (int axis = 0; uses == 2 && axis + 1 < access_num_indices(op); axis++)
         if (access_index(op, axis) == loop_index(outer) && access_index(op, axis + 1) == loop_index(inner) &&
             array_size(access_array(op), axis + 1) == loop_hi(inner))
-            return axis;
-    return -1;
+            return true;
+    return false;
 }
 
 static bool can_merge(const Op *outer, const Op *inner) {
@@ -47,7 +46,7 @@ static bool can_merge(const Op *outer, const Op *inner) {
         if (op_has_attr(loops[i], ATTR_TILE) || !loop_index(loops[i])->uses)
             return false;
         FOR_USES(use, loop_index(loops[i]))
-            if (merged_axis(use->user, outer, inner) < 0)
+            if (!access_walks_loops(use->user, outer, inner))
                 return false;
     }
     // A grid that starts elsewhere would lose its alignment, where a chunk of a reduction has little to lose.

@@ -167,6 +167,34 @@ static void vectorize_loop(Vectorizer *v, Op *loop) {
         require_aligned(v, access_array(*load), (int)op_attr(*load, ATTR_COVER, 1));
 }
 
+static bool divides_index(const Survey *s, const Op *op, const Op *loop) {
+    if ((op->kind != OP_DIV && op->kind != OP_MOD) || !survey_is_host(s, op_operand(op, 1)))
+        return false;
+    const Value *x = op_operand(op, 0);
+    const Op *cast = type_is_integer(x->type) ? value_def(x, OP_CAST) : NULL;
+    return (cast ? op_operand(cast, 0) : x) == loop_index(loop);
+}
+
+/* A vector's indices have one quotient if the divisor is a positive multiple of its length. */
+static void share_quotients(Vectorizer *v, const Op *loop) {
+    int vector = loop_layout(loop).vector;
+    FOR_OPS_SAFE(op, loop_body(loop)) {
+        if (!divides_index(v->survey, op, loop) ||
+            !ensure_multiple(&v->survey->deps, op_operand(op, 1), vector, &v->demands))
+            continue;
+        Value *divisor = op_operand(op, 1);
+        require(v, build_binary(v->head, OP_LT, const_int(v->head->fn, divisor->type, 0), divisor));
+        Builder b = builder_before(op);
+        Value *first = build_cast(&b, divisor->type, build_binary_int(&b, OP_AND, loop_index(loop), -vector));
+        Value *result = build_binary(&b, op->kind, first, divisor);
+        if (op->kind == OP_MOD) {
+            Value *place = build_binary_int(&b, OP_AND, loop_index(loop), vector - 1);
+            result = build_binary(&b, OP_ADD, result, build_cast(&b, divisor->type, place));
+        }
+        op_replace(op, result);
+    }
+}
+
 Value *vectorize(Variant *variant, Builder *head) {
     Vectorizer v = {variant, &variant->survey, head, .condition = const_bool(head->fn, true)};
     OpList loops = {0};
@@ -183,6 +211,9 @@ Value *vectorize(Variant *variant, Builder *head) {
     OpList runs = variant->flavour == FLAVOUR_SCALAR ? (OpList){0} : join_adjacent(v.survey);
     VEC_FOR(run, &runs)
         require_aligned(&v, access_array(*run), (int)op_attr(*run, ATTR_ADJACENT, 0));
+    VEC_FOR(loop, &loops)
+        if (variant->flavour == FLAVOUR_WHOLE && loop_layout(*loop).vector > 1 && loop_layout(*loop).spread > 1)
+            share_quotients(&v, *loop);
     VEC_FOR(demand, &v.demands)
         require(&v,
                 build_binary_int(head, OP_EQ, build_binary_int(head, OP_AND, demand->value, demand->multiple - 1), 0));

@@ -36,6 +36,19 @@ static Value *shift_parts(Builder *b, Value *x, Value *count) {
     return build_binary_int(b, OP_ADD, high, (int64_t)(op_operand(sum, 1)->bits >> count->bits));
 }
 
+/* (8x + 5) & 3 => 1, and (8x + 13) & -8 => (8x + 8) & -8, for the same reason. */
+static Value *mask_parts(Builder *b, Value *x, Value *mask) {
+    Op *sum = def_with_constant(x, OP_ADD);
+    Bits low_ones = (Bits)known_multiple(sum ? op_operand(sum, 0) : x) - 1;
+    Bits constant = sum ? op_operand(sum, 1)->bits : 0;
+    if (mask->bits <= low_ones)
+        return const_bits(b->fn, x->type, constant & mask->bits);
+    if (!(constant & low_ones) || mask->bits & low_ones)
+        return NULL;
+    Value *high = build_binary(b, OP_ADD, op_operand(sum, 0), const_bits(b->fn, x->type, constant & ~low_ones));
+    return build_binary(b, OP_AND, high, mask);
+}
+
 static Value *simplify_by_constant(Builder *b, OpKind kind, Value *x, Value *y) {
     int64_t number = (int64_t)y->bits;
     if (kind == OP_SUB && type_is_signed(x->type))
@@ -46,6 +59,7 @@ static Value *simplify_by_constant(Builder *b, OpKind kind, Value *x, Value *y) 
     if (kind == OP_MOD && is_power_of_two(number))
         return build_binary_int(b, OP_AND, x, number - 1);
     Value *parts = kind == OP_SHR && type_bytes(x->type) >= 4 ? shift_parts(b, x, y) : NULL;
+    parts = kind == OP_AND && type_bytes(x->type) >= 4 ? mask_parts(b, x, y) : parts;
     return parts ? parts : merge_constants(b, kind, x, y);
 }
 
