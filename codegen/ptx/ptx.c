@@ -1,5 +1,6 @@
 #include "codegen/ptx/ptx.h"
 
+#include "codegen/ptx/asm.h"
 #include "codegen/ptx/instructions.h"
 #include "compiler/ir/memory.h"
 
@@ -53,11 +54,32 @@ static bool emit_approximation(Emitter *e, const Op *op, const char *intrinsic) 
     return true;
 }
 
+/* One `cvt` rounds, saturates and makes 0 of a NaN: PTX ISA, "cvt". LLVM's own has comparisons, and rounds apart. */
+static bool emit_f32_to_integer(Emitter *e, const Op *op) {
+    const Value *x = op_operand(op, 0);
+    Type type = op_result(op, 0)->type;
+    if (x->type != TYPE_F32 || !type_is_integer(type) || type_bytes(type) > 4)
+        return false;
+    const char *rounding = value_def(x, OP_ROUND)   ? "rni"
+                           : value_def(x, OP_FLOOR) ? "rmi"
+                           : value_def(x, OP_CEIL)  ? "rpi"
+                                                    : NULL;
+    Asm a = asm_begin(e);
+    const char *to = asm_output(&a, TYPE_U32);
+    const char *from = asm_input(&a, emit_value(e, rounding ? op_operand(x->op, 0) : x));
+    int bits = 8 * type_bytes(type);
+    asm_line(&a, "cvt.%s.%c%d.f32 %s, %s;", rounding ? rounding : "rzi", type_is_signed(type) ? 's' : 'u', bits, to,
+             from);
+    define(e, op_result(op, 0), ll_resize(e, asm_end(&a, ASM_PURE)[0], bits));
+    return true;
+}
+
 static bool emit_op(Emitter *e, const Op *op) {
     const Value *array = op->kind == OP_SCRATCH ? op_result(op, 0) : op_has(op, ACCESS) ? access_array(op) : NULL;
     if (array && array_space(array) == SPACE_LOCAL)
         return false;
     switch (op->kind) {
+    case OP_CAST: return emit_f32_to_integer(e, op);
     case OP_DIV: return emit_approximation(e, op, "llvm.nvvm.div.full");
     case OP_EXP2: return emit_approximation(e, op, "llvm.nvvm.ex2.approx.ftz");
     case OP_LOG2: return emit_approximation(e, op, "llvm.nvvm.lg2.approx.ftz.f");
