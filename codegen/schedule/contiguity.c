@@ -82,7 +82,26 @@ bool ensure_aligned_term(const Dependence *deps, const Value *array, int axis, A
     return value ? ensure_multiple(deps, value, width / known, demands) : known >= width;
 }
 
+/* Whether the loop's index alone walks the last several axes whole, as merge_axes.c leaves it. Their sizes need not be
+ * multiples of anything, so long as their product is. */
+static bool walks_merged_axes(const Op *access, const Op *loop) {
+    const Value *array = access_array(access), *extent = loop_hi(loop);
+    int last = access_num_indices(access) - 1, axis = last;
+    if (last < 1 || array_is_strided(array) || access_index(access, last) != loop_index(loop))
+        return false;
+    for (const Op *product; axis > 0 && (product = value_def(extent, OP_MUL)); axis--) {
+        const Op *clamp = value_def(op_operand(product, 0), OP_MAX);
+        if (!clamp || !value_is_int(op_operand(clamp, 1), 0) || op_operand(product, 1) != array_size(array, axis) ||
+            !value_is_int(access_index(access, axis - 1), 0))
+            return false;
+        extent = op_operand(clamp, 0);
+    }
+    return axis < last && extent == array_size(array, axis);
+}
+
 bool ensure_aligned_offset(const Dependence *deps, const Op *access, const Op *loop, int width, DemandList *demands) {
+    if (loop && walks_merged_axes(access, loop) && ensure_multiple(deps, loop_hi(loop), width, demands))
+        return true;
     int before = demands ? demands->count : 0;
     bool aligned = true;
     for (int axis = 0; axis < access_num_indices(access); axis++) {
