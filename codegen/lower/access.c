@@ -288,7 +288,55 @@ void lower_load(Lowering *l, const Op *op) {
                                           : move_tile(l, &access, tile_new(l, access.predicate.axes)));
 }
 
+/* Field f of lane s is element s·n + f of the warp's, and goes to the lane of that number modulo the warp's size. */
+static void write_record(Lowering *l, const TileAccess *access, int slot, Value *const *fields, int n) {
+    Builder *b = &l->b;
+    int lanes = target_warp(l->target), inverse = 1;
+    while (inverse * n % lanes != 1)
+        inverse++;
+    Value *lane = build_binary_int(b, OP_AND, l->thread, lanes - 1);
+    Value **received = ARENA_ARRAY(l->arena, Value *, n);
+    for (int f = 0; f < n; f++) {
+        Value *source = build_binary_int(b, OP_MUL, build_binary_int(b, OP_SUB, lane, f), inverse);
+        source = build_binary_int(b, OP_AND, source, lanes - 1);
+        received[f] = build_value(b, OP_SHUFFLE, fields[f]->type, (Value *[]){fields[f], source}, 2);
+    }
+    Value *back = build_cast(b, TYPE_I64, build_binary_int(b, OP_MUL, lane, n - 1));
+    Value *first = build_binary(b, OP_SUB, offset_of(l, access, slot), back);
+    for (int k = 0; k < n; k++) {
+        Value *element = build_cast(b, TYPE_U32, build_binary_int(b, OP_ADD, lane, (int64_t)k * lanes));
+        Value *field = build_binary_int(b, OP_MOD, element, n), *value = received[0];
+        for (int f = 1; f < n; f++)
+            value = build_select(b, build_binary_int(b, OP_EQ, field, f), received[f], value);
+        Value *owner = build_cast(b, TYPE_I32, build_binary_int(b, OP_DIV, element, n));
+        Value *live = build_value(b, OP_SHUFFLE, TYPE_BOOL, (Value *[]){access->predicate.slots[slot], owner}, 2);
+        Value *offset = build_binary_int(b, OP_ADD, first, (int64_t)k * lanes);
+        build_op(b, OP_WRITE, (Value *[]){access->array, live, offset, value}, 4);
+    }
+}
+
+/* See codegen/schedule/interleave.c. */
+static void write_interleaved(Lowering *l, const Op *op) {
+    TileAccess access = access_of(l, op);
+    int n = (int)op_attr(op, ATTR_INTERLEAVED, 0);
+    bool is_run = op_has_attr(op, ATTR_ADJACENT);
+    int stride = is_run ? 0 : tile_stride(l, access.predicate.axes, (int)op_attr(op, ATTR_ALONG, 0));
+    Value **fields = ARENA_ARRAY(l->arena, Value *, n);
+    for (int s = 0; s < access.size; s++) {
+        if (!is_run && s / stride % n)
+            continue;
+        const Op *member = op;
+        for (int f = 0; f < n; f++, member = is_run ? member->next : op)
+            fields[f] = tile_expand(l, tile_of(l, access_value(member)), access.predicate.axes).slots[s + f * stride];
+        write_record(l, &access, s, fields, n);
+    }
+}
+
 void lower_store(Lowering *l, const Op *op) {
+    if (op_has_attr(op, ATTR_INTERLEAVED)) {
+        write_interleaved(l, op);
+        return;
+    }
     if (op_has_attr(op, ATTR_ADJACENT)) {
         move_adjacent(l, op);
         return;

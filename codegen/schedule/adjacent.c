@@ -106,18 +106,21 @@ static void join(const Run *run) {
     }
 }
 
+bool join_run(Op *first, int width) {
+    Run run;
+    if (!gather(first, width, &run) || !can_join(&run) || (first->kind == OP_LOAD && !is_known_at(first, run.earliest)))
+        return false;
+    join(&run);
+    return true;
+}
+
 static bool join_from(const Survey *s, Op *first) {
     const Value *array = access_array(first);
     if (!is_free(first) || array_is_strided(array) || array_space(array) != SPACE_DEVICE)
         return false;
-    for (int width = s->target->vector_bytes / type_bytes(array->type); width > 1; width /= 2) {
-        Run run;
-        if (ensure_aligned_offset(&s->deps, first, NULL, width, NULL) && gather(first, width, &run) && can_join(&run) &&
-            (first->kind == OP_STORE || is_known_at(first, run.earliest))) {
-            join(&run);
+    for (int width = s->target->vector_bytes / type_bytes(array->type); width > 1; width /= 2)
+        if (ensure_aligned_offset(&s->deps, first, NULL, width, NULL) && join_run(first, width))
             return true;
-        }
-    }
     return false;
 }
 

@@ -1,5 +1,6 @@
 #include "codegen/schedule/axes.h"
 
+#include "codegen/schedule/interleave.h"
 #include "codegen/schedule/windows.h"
 #include "compiler/ir/memory.h"
 #include "support/numbers.h"
@@ -86,7 +87,7 @@ static bool has_strided_traffic(const Survey *s, const Op *axis) {
                  !lingers(op, axis) && !can_cover(s, op, axis, survey_vector(s, axis)))
             strided += access->weight;
     }
-    return strided >= dense;
+    return strided >= dense || (s->target->lanes > 1 && !s->has_loops && stores_odd_records(s, axis));
 }
 
 int points_that_unroll(const Survey *s) { return 1 << log2_i64(max_i64(MAX_SLOTS / window_size(s), 1)); }

@@ -8,6 +8,7 @@
 #include "codegen/schedule/merge_axes.h"
 #include "codegen/schedule/passes.h"
 #include "codegen/schedule/plans.h"
+#include "codegen/schedule/sink_short_axis.h"
 #include "codegen/schedule/spill_scratch.h"
 #include "codegen/schedule/transfers/transfers.h"
 
@@ -33,15 +34,15 @@ static void plan_by_memory(Variants *variants) {
     }
 }
 
-/* Returns the grid that is left to plan. Rows too long to flatten would fill the device's memory, and get few variants.
- */
-static Op *flatten_rows(Op *grid, const Target *target, Arena *arena) {
+/* Reshapes a GPU's grid to suit its memory, and returns the one that is left to plan. */
+static Op *reshape(Op *grid, const Target *target, Arena *arena) {
     if (target->lanes == 1 || op_has_attr(grid, ATTR_THREADS))
         return grid;
     Survey s = survey_grid(grid, target, arena);
     Op *flat = fits_teams(&s) && prefers_teams(&s) ? flatten_passes(&s) : NULL;
     if (!flat)
-        return grid;
+        return sink_short_axis(&s);
+    // A few rows that are too long to flatten fill the device's memory, so they deserve no more variants.
     Variants variants = variants_start(&s);
     plan_long_rows(&variants, variants_always(&variants));
     variants_finish(&variants);
@@ -52,7 +53,7 @@ static void schedule_grid(Op *grid, const Target *target) {
     if (plan_matrix(grid, target))
         return;
     Arena arena = {0};
-    grid = flatten_rows(grid, target, &arena);
+    grid = reshape(grid, target, &arena);
     int block_threads = target->simd_lanes ? 0 : (int)op_attr(grid, ATTR_THREADS, 0); // A CPU has only its lanes.
     Survey s = survey_grid(merge_axes(grid, &arena), target, &arena);
     if (!block_threads && !fits_teams(&s) && !fits_threads(&s))

@@ -85,13 +85,27 @@ static int lay_transpose(const Survey *s, Op *lanes, Op *crossing, Flavour flavo
     return lay_crossing(s, crossing, flavour, layout.spread);
 }
 
+/* A store of two vectors in a row would fill half of each sector twice. Such a thread takes them apart instead. */
+static Layout fit_widest_store(const Survey *s, const Op *lanes, Layout layout) {
+    if (s->has_loops || window_size(s) > 1)
+        return layout;
+    VEC_FOR(access, &s->accesses) {
+        int most = s->target->vector_bytes / type_bytes(access_array(access->op)->type);
+        if (access->along == lanes && access->op->kind == OP_STORE && access->weight >= 1 && layout.vector > most) {
+            layout.repeat *= layout.vector / most;
+            layout.vector = most;
+        }
+    }
+    return layout;
+}
+
 /* Without vectors, a window's loads are shared by a thread's neighbouring rows instead. */
 static int lay_lanes(const Survey *s, Op *lanes, Flavour flavour, int most_lanes) {
     if (most_lanes == 1) {
         hold_whole(lanes, SCALAR_REPEAT);
         return 1;
     }
-    Layout layout = lane_layout(s, lanes, flavour);
+    Layout layout = fit_widest_store(s, lanes, lane_layout(s, lanes, flavour));
     Op *rows = layout.vector == 1 ? sliding_axis(s, lanes) : NULL;
     if (rows) {
         layout.repeat = 1;

@@ -9,6 +9,7 @@
 #include "codegen/schedule/vectorize.h"
 
 #include "codegen/schedule/adjacent.h"
+#include "codegen/schedule/interleave.h"
 #include "codegen/schedule/windows.h"
 #include "compiler/ir/memory.h"
 #include "support/numbers.h"
@@ -208,6 +209,8 @@ Value *vectorize(Variant *variant, Builder *head) {
             vectorize_loop(&v, loops.items[i]);
     if (v.survey->target->lanes > 1)
         unguard_loads(v.survey);
+    if (v.survey->target->lanes > 1 && interleave_stores(v.survey))
+        text_puts(&variant->description, "; a warp's records are stored in order");
     OpList runs = variant->flavour == FLAVOUR_SCALAR ? (OpList){0} : join_adjacent(v.survey);
     VEC_FOR(run, &runs)
         require_aligned(&v, access_array(*run), (int)op_attr(*run, ATTR_ADJACENT, 0));

@@ -3,6 +3,7 @@
 import re
 
 from grow.choices import choice_part
+from grow.layouts import layout
 from grow.loops import binder, new_index
 from grow.memory import integer_input, state_element, store
 from grow.passes import pairs, passes
@@ -158,6 +159,7 @@ def host_statement(p):
         through_scratch: 50 if p.here.loops else 6,
         steps: 12 * nests,
         branch: 2 * nests,
+        layout: 6,
     }
     return p.weighted(weights | {on_one_state: 8 * nests, lopsided: 6 + 40 * (p.budget > 10000), host_values: 4})(p)
 

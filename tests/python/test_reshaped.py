@@ -1,0 +1,93 @@
+"""Schedules for arrays whose memory does not follow the loops, against NumPy, with the bytes that they read."""
+
+import unittest
+
+import numpy as np
+from harness import TARGETS, run
+
+SCHEDULED = [target for target in TARGETS if target in ("sim", "metal", "cuda")]
+
+COLUMN_SOFTMAX = """kernel k(x: f32[B, C, P], out y: f32[B, C, P]) {
+  grid b in B, p in P {
+    let top = max(x[b, c, p] for c in C);
+    let total = sum(exp(x[b, c, p] - top) for c in C);
+    each c in C { y[b, c, p] = exp(x[b, c, p] - top) / total; }
+  }
+}"""
+
+CENTRE_GROUPS = """kernel k(x: i16[G, C, H, W], gain: i32[G, C], out y: i32[G, C, H, W]) {
+  grid g in G {
+    let top = max(x[g, c, h, w] * gain[g, c] for c in C, h in H, w in W);
+    each c in C, h in H, w in W { y[g, c, h, w] = (x[g, c, h, w] - top) * gain[g, c] + i32(c); }
+  }
+}"""
+
+RECORDS = """kernel k(x: T[B, F, P], out looped: T[B, P, F], out listed: T[B, P, 3], inout some: T[B, P, F]) {
+  grid b in B, p in P { each f in F { looped[b, p, f] = x[b, f, p]; } }
+  grid b in B, p in P { listed[b, p, 2] = x[b, 2, p]; listed[b, p, 0] = x[b, 0, p]; listed[b, p, 1] = x[b, 1, p]; }
+  grid b in B, f in F, p in 1..P { if x[b, 0, p] > 40 { some[b, p, f] = x[b, f, p]; } }
+}"""
+
+
+def run_counted(program, target, **args):
+    return run(program, target, *(["--stats"] if target == "sim" else []), **args)
+
+
+class Reshaped(unittest.TestCase):
+    def setUp(self):
+        self.rng = np.random.default_rng(0)
+
+    def test_a_column_is_read_once(self):
+        shapes = [(3, 516), (9, 260), (21, 132), (32, 131), (33, 68), (100, 37), (256, 20), (511, 36)]
+        for columns, points in shapes:
+            x = self.rng.standard_normal((2, columns, points), "f4")
+            x[0, 1:, 0], x[0, :, 1], x[0, -1, 2], x[1, 0, -1] = -np.inf, -np.inf, np.nan, np.inf
+            with np.errstate(invalid="ignore"):
+                weights = np.exp(x.astype("f8") - x.max(1, keepdims=True))
+            for target in SCHEDULED:
+                with self.subTest(shape=x.shape, target=target):
+                    outputs = run_counted(COLUMN_SOFTMAX, target, x=x)
+                    np.testing.assert_allclose(outputs["y"], weights / weights.sum(1, keepdims=True), 2e-5)
+                    if target == "sim":
+                        self.assertEqual(outputs.stats["global_read_bytes"], x.nbytes)
+
+    def test_a_row_of_several_axes_is_read_once(self):
+        for shape in [(3, 5, 4, 6), (3, 8, 7, 7), (2, 3, 1, 1), (2, 4, 32, 40), (2, 0, 3, 3), (2, 3, 0, 8)]:
+            x, gain = self.rng.integers(-99, 99, shape, "i2"), self.rng.integers(-9, 9, shape[:2], "i4")
+            wide = gain[..., None, None]
+            top = (x * wide).max((1, 2, 3), keepdims=True, initial=-(2**31))
+            for target in SCHEDULED:
+                with self.subTest(shape=shape, target=target):
+                    outputs = run_counted(CENTRE_GROUPS, target, x=x, gain=gain)
+                    np.testing.assert_array_equal(outputs["y"], (x - top) * wide + np.arange(shape[1])[:, None, None])
+                    if target == "sim" and shape[2] * shape[3] % 8 == 0:
+                        self.assertEqual(outputs.stats["global_read_bytes"], x.nbytes + x.size // 8 * gain.itemsize)
+
+    def test_records(self):
+        for name, dtype, fields in [("f32", "f4", 3), ("u8", "u1", 5), ("i64", "i8", 7), ("f16", "f2", 6)]:
+            x = self.rng.integers(0, 100, (2, fields, 333)).astype(dtype)
+            records = x.transpose(0, 2, 1)
+            is_set = (records[..., :1] > 40) & (np.arange(333) > 0)[:, None]
+            program = f"const F = {fields};" + RECORDS.replace("T[", f"{name}[")
+            for target in SCHEDULED:
+                with self.subTest(type=name, target=target):
+                    outputs = run(program, target, "--disable", "fuse-grids", x=x, some=np.ones(records.shape, dtype))
+                    np.testing.assert_array_equal(outputs["looped"], records)
+                    np.testing.assert_array_equal(outputs["listed"], records[..., :3])
+                    np.testing.assert_array_equal(outputs["some"], np.where(is_set, records, 1))
+
+    def test_quotients_of_the_index(self):
+        program = """kernel k(x: i16[N], size: i64, out y: i32[2, N]) {
+          grid j in N { y[0, j] = x[j] + i32(j / size); y[1, j] = x[j] + i32(j % size); }
+        }"""
+        x = self.rng.integers(-99, 99, 400, "i2")
+        for size in (1, 3, 4, 24, -8):
+            for target in SCHEDULED:
+                with self.subTest(size=size, target=target):
+                    np.testing.assert_array_equal(
+                        run(program, target, x=x, size=size)["y"], x + divmod(np.arange(400), size)
+                    )
+
+
+if __name__ == "__main__":
+    unittest.main()
