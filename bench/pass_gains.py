@@ -1,7 +1,6 @@
 #!/usr/bin/env python3
 """Checks and times kernels with each pass over loops on, and off. Takes a `kiln` command as race.py's --kiln does."""
 
-import os
 import sys
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -9,7 +8,7 @@ from dataclasses import dataclass
 from functools import partial
 
 import torch
-from kiln_build import ROOT, Compiler
+from kiln_build import KILN, Compiler
 from kiln_peer import Argument, Library
 from timing import flushed_us
 from torch import Tensor
@@ -121,4 +120,4 @@ def main(spec: str) -> None:
 
 
 if __name__ == "__main__":
-    main(sys.argv[1] if len(sys.argv) > 1 else os.environ.get("KILN", str(ROOT / "build/bin/kiln")))
+    main(sys.argv[1] if len(sys.argv) > 1 else KILN)

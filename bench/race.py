@@ -22,7 +22,7 @@ import report
 import timing
 import torch
 from framework_peers import reset_inductor, uses_inductor
-from kiln_build import ROOT, Compiler
+from kiln_build import KILN, Compiler
 from lineup import Lineup, family
 from overheads import overheads
 from workload import Result, describe, is_kiln
@@ -115,7 +115,7 @@ def main() -> None:
     os.environ.setdefault("TRITON_CACHE_DIR", os.path.expanduser("~/.triton/cache"))  # Else inductor moves it mid-run.
     parser = argument_parser()
     args = parser.parse_args()
-    specs = args.kiln or [os.environ.get("KILN", str(ROOT / "build/bin/kiln"))]
+    specs = args.kiln or [KILN]
     needs_kiln = not args.peers or any(map(is_kiln, args.peers))
     try:
         compilers = tuple(map(Compiler.parse, specs)) if needs_kiln else ()

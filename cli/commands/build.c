@@ -1,6 +1,6 @@
 #include "cli/commands/commands.h"
+#include "cli/compile/depfile.h"
 #include "cli/compile/generate.h"
-#include "cli/compile/interface.h"
 #include "cli/compile/library.h"
 #include "system/paths.h"
 
@@ -75,7 +75,7 @@ static bool build(Job *job) {
         library_link(generated, &outputs, arena_printf(job->arena, "lib%s.so", generated.file.name));
     if (job->options.depfile && !outputs.failed) {
         const char *source = arena_printf(job->arena, "%.*s%s.c", (int)(name - output), output, generated.file.name);
-        outputs.failed = !interface_write_depfile(job, job->options.depfile, source);
+        outputs.failed = !depfile_write(job, job->options.depfile, source);
     }
     return outputs_commit(&outputs);
 }

@@ -2,15 +2,10 @@
 
 #include "cli/call/call.h"
 #include "compiler/ir/memory.h"
-#include "system/outputs.h"
-#include "system/paths.h"
 
 #include <inttypes.h>
-#include <string.h>
 
 enum { INTERFACE_VERSION = 1 };
-
-// ---- JSON
 
 static void print_string(Text *out, const char *before, const char *string) {
     text_printf(out, "%s\"", before);
@@ -134,26 +129,4 @@ void interface_print(Text *out, const Job *job) {
         print_function(out, c_functions.items[i]);
     }
     text_puts(out, "]}\n");
-}
-
-// ---- Make
-
-static void print_make_path(Text *out, const char *path) {
-    for (const char *at = path; *at; at++)
-        text_printf(out, "%s%c", *at == '$' ? "$" : strchr(" \t#", *at) ? "\\" : "", *at);
-}
-
-bool interface_write_depfile(Job *job, const char *path, const char *target) {
-    Text rule = {.arena = job->arena};
-    print_make_path(&rule, target);
-    text_puts(&rule, ":");
-    VEC_FOR(source, &job->files_read) {
-        text_puts(&rule, " \\\n  ");
-        print_make_path(&rule, (*source)->path);
-    }
-    text_puts(&rule, "\n");
-    const char *name = path_name(path);
-    Outputs outputs = outputs_begin(path_folder(job->arena, path), job->diags);
-    outputs_write(&outputs, name, rule.chars, rule.length);
-    return outputs_commit(&outputs);
 }

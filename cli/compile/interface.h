@@ -5,5 +5,3 @@
 
 /* Appends the JSON of `kiln emit --as interface`, for a job that is loaded. */
 void interface_print(Text *out, const Job *job);
-/* Writes a rule in Make's syntax: `target` depends on each file that the job has read. False after an error. */
-bool interface_write_depfile(Job *job, const char *path, const char *target);

@@ -1,7 +1,7 @@
 /* The schedules that `kiln tune` may try, and their compilation on all the machine's processors. */
 #pragma once
 
-#include "cli/devices/device.h"
+#include "cli/devices/device_call.h"
 
 /* One word of the binders of one name, with each count that is worth trying. */
 typedef struct {

@@ -1,6 +1,6 @@
 #include "cli/devices/execute.h"
 
-#include "cli/devices/device.h"
+#include "cli/devices/device_call.h"
 
 #include <stdio.h>
 

@@ -1,7 +1,7 @@
 /* Times a loaded call by its device's clock. Each function returns false after an error. */
 #pragma once
 
-#include "cli/devices/device.h"
+#include "cli/devices/device_call.h"
 
 enum { MAX_SAMPLES = 101 };
 

@@ -3,7 +3,7 @@
 import unittest
 
 import numpy as np
-from harness import EXAMPLES, TARGETS, run
+from harness import EXAMPLES, ROOT, TARGETS, kiln, run
 
 
 def near_field(body, count, neighbours, eps2):
@@ -71,6 +71,13 @@ class Examples(unittest.TestCase):
         flat = np.array([other for near in neighbours for other in near], "i4")
         args = {"body": body, "count": count, "row": row, "neighbour": flat, "eps2": 0.25}
         self.check("nearfield", args, {"field": near_field(body, count, neighbours, 0.25)}, 1e-5)
+
+    def test_kernels_of_the_benchmark_are_valid(self):
+        sources = list(ROOT.glob("bench/*/*.tile"))
+        self.assertTrue(sources)
+        for source in sources:
+            process = kiln("check", source, "--target", "interp", "--strict")
+            self.assertEqual(process.returncode, 0, process.stderr)
 
 
 if __name__ == "__main__":
