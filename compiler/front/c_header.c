@@ -11,8 +11,7 @@
 #include <errno.h>
 #include <string.h>
 
-enum { FIRST_PROBE_LINE = 2, MAX_REPORTED_ERRORS = 5, MAX_STRUCT_BYTES = 1 << 20 };
-static const char probe_file[] = "kiln-import.c";
+enum { FIRST_PROBE_LINE = 3, MAX_REPORTED_ERRORS = 5, MAX_STRUCT_BYTES = 1 << 20 };
 
 typedef struct {
     Node *node;
@@ -27,7 +26,8 @@ typedef struct {
     Clang clang;
     CXTranslationUnit unit;
     const Node *import;
-    const char *path; // Absolute.
+    const char *path;       // Absolute.
+    const char *probe_file; // Beside it, in memory only, so that the folder's name never stands in C.
     VEC(Wanted) wanted;
     Map by_name, by_probe;
 } Header;
@@ -38,7 +38,9 @@ static const char *take(const Header *h, CXString string) { return libclang_stri
 
 static bool parse(Header *h, CXIndex index) {
     Text probes = {.arena = h->arena};
-    text_puts(&probes, "typedef int kiln_header_has_ended;\n");
+    const char *file_name = strrchr(h->path, '/') + 1;
+    h->probe_file = arena_printf(h->arena, "%.*skiln-import.c", (int)(file_name - h->path), h->path);
+    text_printf(&probes, "#include \"%s\"\ntypedef int kiln_header_has_ended;\n", file_name);
     VEC_FOR(wanted, &h->wanted) {
         const char *name = wanted->node->text;
         const char *probe = arena_printf(h->arena, "kiln_probe_%d", (int)(wanted - h->wanted.items));
@@ -46,8 +48,7 @@ static bool parse(Header *h, CXIndex index) {
         map_put(&h->by_name, name, wanted);
         map_put(&h->by_probe, ast_intern(&h->program->ast, probe), wanted);
     }
-    const char *fixed[] = {
-        "-w", "-ferror-limit=0", "-fno-spell-checking", "-isystem", h->clang.builtin_headers, "-include", h->path};
+    const char *fixed[] = {"-w", "-ferror-limit=0", "-fno-spell-checking", "-isystem", h->clang.builtin_headers};
     StringList flags = {0};
     for (int i = 0; i < COUNT_OF(fixed); i++)
         VEC_PUSH(h->arena, &flags, fixed[i]);
@@ -55,10 +56,10 @@ static bool parse(Header *h, CXIndex index) {
         VEC_PUSH(h->arena, &flags, "-I");
         VEC_PUSH(h->arena, &flags, *folder);
     }
-    struct CXUnsavedFile file = {probe_file, probes.chars, probes.length};
+    struct CXUnsavedFile file = {h->probe_file, probes.chars, probes.length};
     unsigned options = CXTranslationUnit_DetailedPreprocessingRecord | CXTranslationUnit_SkipFunctionBodies;
-    return h->clang.parseTranslationUnit2(index, probe_file, flags.items, flags.count, &file, 1, options, &h->unit) ==
-           CXError_Success;
+    return h->clang.parseTranslationUnit2(index, h->probe_file, flags.items, flags.count, &file, 1, options,
+                                          &h->unit) == CXError_Success;
 }
 
 static void note_file(CXFile file, CXSourceLocation *includers, unsigned depth, CXClientData context) {
@@ -80,7 +81,7 @@ static bool report_error(Header *h, CXDiagnostic error) {
     unsigned line, column;
     h->clang.getExpansionLocation(h->clang.getDiagnosticLocation(error), &file, &line, &column, NULL);
     const char *path = take(h, h->clang.getFileName(file));
-    bool in_probes = strcmp(path, probe_file) == 0;
+    bool in_probes = strcmp(path, h->probe_file) == 0;
     if (in_probes && line >= FIRST_PROBE_LINE) {
         if ((int)line - FIRST_PROBE_LINE < h->wanted.count)
             h->wanted.items[line - FIRST_PROBE_LINE].probe_failed = true;
@@ -218,7 +219,7 @@ static enum CXVisitorResult read_field(CXCursor cursor, CXClientData context) {
 }
 
 static bool records_equal(const StructType *a, const StructType *b) {
-    bool equal = strcmp(a->c_name, b->c_name) == 0 && a->bytes == b->bytes && a->unit == b->unit &&
+    bool equal = strcmp(a->canonical_name, b->canonical_name) == 0 && a->bytes == b->bytes && a->unit == b->unit &&
                  a->fields.count == b->fields.count;
     for (int i = 0; equal && i < a->fields.count; i++) {
         Field x = a->fields.items[i], y = b->fields.items[i];
@@ -227,7 +228,7 @@ static bool records_equal(const StructType *a, const StructType *b) {
     return equal;
 }
 
-/* A struct is one type, however many files import it. */
+/* A struct is one type, however many files import it, and by whichever typedef. */
 static Item struct_type(Program *program, const StructType *record) {
     VEC_FOR(known, &program->structs)
         if (records_equal(known->record, record))
@@ -262,6 +263,7 @@ static const char *read_struct(const Header *h, const Wanted *wanted, Item *valu
         return arena_printf(h->arena, "it is too large: the limit is %d bytes", MAX_STRUCT_BYTES);
     record->name = arena_printf(lasting, "%s", wanted->node->text);
     record->c_name = arena_printf(lasting, "%s%s", is_tag(wanted->declaration) ? "struct " : "", record->name);
+    record->canonical_name = libclang_string(&h->clang, lasting, h->clang.getTypeSpelling(plain));
     record->header = arena_printf(lasting, "%s", h->path);
     record->bytes = (int)bytes;
     record_choose_unit(record, (int)h->clang.Type_getAlignOf(c_type));
@@ -307,6 +309,10 @@ void c_header_import(Program *program, File *importer, const Node *import, const
     Header h = {program, arena, .import = import, .path = path, .by_name.arena = arena, .by_probe.arena = arena};
     if (!source_read(arena, path)) { // Unlike clang, this stops at the limit on a file's size.
         diag_error(program->diags, import->span, "cannot read '%s': %s", path, strerror(errno));
+        return;
+    }
+    if (strpbrk(strrchr(path, '/'), "\"\n\r")) {
+        diag_error(program->diags, import->span, "C cannot #include a file with a quote or a line break in its name");
         return;
     }
     const char *problem = libclang_load(&h.clang, arena);

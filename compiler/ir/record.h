@@ -16,8 +16,9 @@ typedef struct {
 
 typedef struct {
     const char *name;
-    const char *c_name; // `Body`, or `struct Body`.
-    const char *header; // An absolute path.
+    const char *c_name;         // `Body`, or `struct Body`.
+    const char *canonical_name; // The same for all its typedefs.
+    const char *header;         // An absolute path.
     int bytes;
     Type unit; // The fields' type if they have one and are aligned to it; else an integer that no two fields share.
     VEC(Field) fields;

@@ -211,6 +211,22 @@ class Headers(unittest.TestCase):
         for line, message in enumerate(statements.values(), 2):
             self.assertRegex(errors, f"k.tile:{line}:.*{message}")
 
+    def test_typedefs_of_one_struct_are_one_type(self):
+        self.write("pair.h", "struct Tag { int a, b; }; typedef struct Tag Pair; typedef Pair Alias;")
+        text = """import "pair.h" (Tag, Pair, Alias);
+          fn swap(p: Alias) = Tag(p.b, p.a);
+          kernel k(x: Pair[N], out y: Alias[N]) { grid i in N { y[i] = swap(x[i]); } }"""
+        self.assertEqual(run(self.write("k.tile", text), "cpu", x="[[1, 2]]")["y"].tolist(), [(2, 1)])
+
+    def test_a_folder_may_have_any_name(self):
+        folder = 'é "a"\n#error b'
+        self.write(f"{folder}/one.h", "#define ONE 1")
+        text = 'import "one.h" (ONE); kernel k(out y: i32[1]) { grid { y[0] = ONE; } }'
+        self.assertEqual(run(self.write(f"{folder}/k.tile", text), "interp")["y"], [1])
+        self.write('a".h', "#define ONE 1")
+        self.write("k.tile", r'import "a\".h" (ONE);')
+        self.assertIn("cannot #include a file with a quote", self.kiln("check", "k.tile").stderr)
+
     def test_broken_headers_and_a_missing_library(self):
         self.write("k.tile", 'import "broken.h" (A);')
         for text, message in [
