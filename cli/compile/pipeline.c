@@ -12,8 +12,9 @@
 
 #include <string.h>
 
-/* For one function. Variants and the lowering each copy its loop IR, so more of that would fail too, only later. */
-enum { MAX_LOOP_VALUES = 300000, MAX_LOWERED_VALUES = 1000000 };
+/* That the passes may have made for one function, by the end of each stage. A real kernel grows threefold in its
+ * variants, and tenfold or more in the lowering. The early limits keep a refusal from waiting on many passes. */
+enum { MAX_LOOP_VALUES = 120000, MAX_TILE_VALUES = 250000, MAX_LOWERED_VALUES = 1200000, MAX_VALUES = 2000000 };
 
 /* It turns loop IR into tile IR. */
 static const char choose_variants[] = "choose-variants";
@@ -44,9 +45,12 @@ static bool refuse_growth(const Pipeline *pipeline, const Pass *pass, const Func
 }
 
 static int most_values(const Pass *pass, Stage stage) {
-    if (stage == STAGE_THREAD)
-        return 2 * MAX_LOWERED_VALUES;
-    return stage == STAGE_LOOP && strcmp(pass->name, choose_variants) != 0 ? MAX_LOOP_VALUES : MAX_LOWERED_VALUES;
+    switch (stage) {
+    case STAGE_LOOP: return strcmp(pass->name, choose_variants) == 0 ? MAX_TILE_VALUES : MAX_LOOP_VALUES;
+    case STAGE_TILE: return MAX_LOWERED_VALUES;
+    case STAGE_THREAD: break;
+    }
+    return MAX_VALUES;
 }
 
 /* Unrolling, variants and registers multiply a kernel's size. A pass that takes it past the limit is abandoned at once,
@@ -63,10 +67,8 @@ static bool run_within_limit(const Pipeline *pipeline, const Pass *pass, Functio
     fn->too_large = &too_large;
     bool changed = pass->run_for_target ? pass->run_for_target(fn, pipeline->target) : pass->run(fn);
     fn->too_large = NULL;
-    if (!was_lowered && fn->stage == STAGE_THREAD &&
-        fn->num_values + math_expansion_values(fn, pipeline->target) > fn->max_values)
-        return refuse_growth(pipeline, pass, fn);
-    return changed;
+    int64_t to_come = !was_lowered && fn->stage == STAGE_THREAD ? math_expansion_values(fn, pipeline->target) : 0;
+    return fn->num_values + to_come > fn->max_values ? refuse_growth(pipeline, pass, fn) : changed;
 }
 
 static bool apply(Pipeline *pipeline, const Pass *pass, Function *fn) {

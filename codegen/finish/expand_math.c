@@ -80,7 +80,8 @@ static bool expand(Builder *b, Op *call, void *context) {
     if (expander->target->lacks_f64 && uses_f64(callee))
         return false;
     Op *before = call->prev;
-    Map values = {.arena = &expander->scratch};
+    Arena arena = {0};
+    Map values = {.arena = &arena};
     int next_argument = 0;
     FOR_OPS(op, callee->body) {
         if (op->kind == OP_PARAM)
@@ -90,6 +91,7 @@ static bool expand(Builder *b, Op *call, void *context) {
     }
     Op *end = call->next;
     op_replace(call, clone_lookup(b->fn, &values, op_operand(callee->body->last, 0)));
+    arena_release(&arena);
 
     // The library's functions call each other through math ops, though never inside a loop or a branch.
     for (Op *op = before ? before->next : b->region->first, *next; op != end; op = next) {

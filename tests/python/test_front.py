@@ -97,8 +97,10 @@ class Limits(unittest.TestCase):
     def test_growth_is_refused_before_the_passes_that_would_be_slow_on_it(self):
         sources = {
             "unrolling": (unrolled(1010), "unroll-scans"),
-            "unrolling that only its copies would take past the limit": (unrolled(450), "unroll-scans"),
+            "unrolling that only its copies would take past the limit": (unrolled(100), "unroll-scans"),
             "math functions": (unrolled(20, "pow(a, a)"), "lower-tiles"),
+            "statements": (in_rows("".join(f"a += x[i, {n}]; " for n in range(25_000))), "hoist-requires"),
+            "variants": (in_rows("each j in N { y[i, j] += x[i, j]; } " * 1000), "choose-variants"),
             "registers": (in_rows("scan t in N { a = a * x[i, t] + 1; y[i, t] = a; } " * 100), "lower-tiles"),
         }
         for name, (source, last_pass) in sources.items():
