@@ -15,6 +15,7 @@
 /* That the passes may have made for one function, by the end of each stage. A real kernel grows threefold in its
  * variants, and tenfold or more in the lowering. The early limits keep a refusal from waiting on many passes. */
 enum { MAX_LOOP_VALUES = 120000, MAX_TILE_VALUES = 250000, MAX_LOWERED_VALUES = 1200000, MAX_VALUES = 2000000 };
+enum { MAX_TOTAL_LOOP_VALUES = 1000000 }; // For all functions.
 
 /* It turns loop IR into tile IR. */
 static const char choose_variants[] = "choose-variants";
@@ -110,6 +111,17 @@ static void dump_after(Pipeline *pipeline, const char *name, bool ran) {
     pipeline->stopped = strcmp(after, name) == 0;
 }
 
+/* Generics multiply what unrolling makes. */
+static bool add_to_total(const Pipeline *pipeline, const Function *fn, int *loop_values) {
+    *loop_values += fn->stage == STAGE_LOOP ? fn->num_values : 0;
+    if (*loop_values > MAX_TOTAL_LOOP_VALUES)
+        diag_error(pipeline->job->diags, fn->span,
+                   "the program grows too large over its kernels and generics: the limit is %d values; unroll less, "
+                   "or choose with --kernel or -D",
+                   MAX_TOTAL_LOOP_VALUES);
+    return *loop_values <= MAX_TOTAL_LOOP_VALUES;
+}
+
 static bool run_parts(Pipeline *pipeline, Part first, Part last) {
     FunctionList *functions = &pipeline->functions;
     Stage *entries = ARENA_ARRAY(pipeline->job->arena, Stage, functions->count);
@@ -119,10 +131,12 @@ static bool run_parts(Pipeline *pipeline, Part first, Part last) {
         if (pass->part < first || pass->part > last)
             continue;
         bool ran = false;
+        int loop_values = 0;
         for (int i = 0; i < functions->count; i++) {
             if (!is_wanted(pass, &pipeline->job->options) || !lies_ahead(pass, entries[i]))
                 continue;
-            if (!apply(pipeline, pass, functions->items[i]))
+            if (!apply(pipeline, pass, functions->items[i]) ||
+                !add_to_total(pipeline, functions->items[i], &loop_values))
                 return false;
             ran = true;
         }

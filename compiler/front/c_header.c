@@ -8,7 +8,6 @@
 #include "compiler/front/program.h"
 #include "support/spelling.h"
 
-#include <errno.h>
 #include <string.h>
 
 enum { FIRST_PROBE_LINE = 3, MAX_REPORTED_ERRORS = 5, MAX_STRUCT_BYTES = 1 << 20 };
@@ -307,10 +306,6 @@ static void read_names(Header *h, File *importer) {
 void c_header_import(Program *program, File *importer, const Node *import, const char *path) {
     Arena *arena = program->arena;
     Header h = {program, arena, .import = import, .path = path, .by_name.arena = arena, .by_probe.arena = arena};
-    if (!source_read(arena, path)) { // Unlike clang, this stops at the limit on a file's size.
-        diag_error(program->diags, import->span, "cannot read '%s': %s", path, strerror(errno));
-        return;
-    }
     if (strpbrk(strrchr(path, '/'), "\"\n\r")) {
         diag_error(program->diags, import->span, "C cannot #include a file with a quote or a line break in its name");
         return;

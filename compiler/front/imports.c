@@ -53,6 +53,16 @@ static bool is_header(const Node *import) {
     return extension && strcmp(extension, ".h") == 0;
 }
 
+static const Source *read_import(Program *program, Arena *arena, const Node *import, const char *path) {
+    const Source *source = source_read(arena, path);
+    if (!source && errno == EFBIG)
+        diag_error(program->diags, import->span, "'%s' is larger than the limit of %d MiB", path,
+                   SOURCE_MAX_BYTES >> 20);
+    else if (!source)
+        diag_error(program->diags, import->span, "cannot read '%s': %s", path, strerror(errno));
+    return source;
+}
+
 /* NULL for a C header, and after an error. */
 static File *load_import(Loader *loader, File *importer, const Node *import) {
     Program *program = loader->program;
@@ -72,15 +82,15 @@ static File *load_import(Loader *loader, File *importer, const Node *import) {
         return NULL;
     }
     if (is_header(import)) {
-        c_header_import(program, importer, import, real_path(program, path));
+        if (read_import(program, program->arena, import,
+                        path)) // Unlike clang, this stops at the limit on a file's size.
+            c_header_import(program, importer, import, real_path(program, path));
         return NULL;
     }
     File *known = map_get(&loader->files, real_path(program, path));
     if (known)
         return known;
-    const Source *source = source_read(program->diags->arena, path);
-    if (!source)
-        diag_error(program->diags, import->span, "cannot read '%s': %s", path, strerror(errno));
+    const Source *source = read_import(program, program->diags->arena, import, path);
     return source ? add_file(loader, source) : NULL;
 }
 

@@ -70,6 +70,7 @@ class Limits(unittest.TestCase):
     def test_past_a_limit_there_is_one_refusal(self):
         deep = 100_000
         generics = ", ".join(f"G{n}: 1 | 2" for n in range(40))
+        ten_generics = ", ".join(f"G{n}: 1 | 2" for n in range(10))
         sources = {
             "parentheses": in_grid(f"y[i] = {'(' * deep}1{')' * deep};"),
             "negations": in_grid(f"y[i] = {'-' * deep}1;"),
@@ -86,6 +87,7 @@ class Limits(unittest.TestCase):
             "kernels": "".join(f"kernel k{n}() {{ }}" for n in range(deep)),
             "file": "//" + " " * 2**24,
             "loops": in_grid("y[i] = sum(x[j] for j in N); " * 1025),
+            "unrolling times generics": unrolled(10).replace("kernel k", f"kernel k<{ten_generics}>"),
             "nodes": "const A = (" + "1," * 2_100_000 + ");",
         }
         for name, source in sources.items():
@@ -93,6 +95,25 @@ class Limits(unittest.TestCase):
                 process = on_source(source, "check")
                 self.assertEqual((process.returncode, process.stderr.count("error:")), (1, 1), process.stderr[:500])
                 self.assertRegex(process.stderr, r"the limit (is|of) \d")
+
+    def test_limits_on_declarations_imports_and_ir_text(self):
+        huge = " " * (2**24 + 1)
+        with tempfile.TemporaryDirectory() as folder:
+            for name in ("huge.tile", "huge.h"):
+                Path(folder, name).write_text(huge)
+            cases = [
+                ("k.tile", in_grid("scratch s: f32[(1 << 28) + 1];"), "is 1073741824 bytes"),
+                ("k.tile", in_grid("semaphore s[1025];"), "from 1 to 1024"),
+                ("k.tile", 'import "huge.tile";', "limit of 16 MiB"),
+                ("k.tile", 'import "huge.h" (A);', "limit of 16 MiB"),
+                ("k.kir", huge, "limit of 16 MiB"),
+                ("k.kir", "kernel k stage=loop {\n" + "if true {\n" * 100_000, "more than 1000 deep"),
+            ]
+            for name, source, message in cases:
+                with self.subTest(source[:60]):
+                    process = on_source(source, "check", "-I", folder, name=name)
+                    self.assertEqual(process.returncode, 1)
+                    self.assertIn(message, process.stderr)
 
     def test_growth_is_refused_before_the_passes_that_would_be_slow_on_it(self):
         sources = {
