@@ -320,14 +320,14 @@ static void write_interleaved(Lowering *l, const Op *op) {
     TileAccess access = access_of(l, op);
     int n = (int)op_attr(op, ATTR_INTERLEAVED, 0);
     bool is_run = op_has_attr(op, ATTR_ADJACENT);
-    int stride = is_run ? 0 : tile_stride(l, access.predicate.axes, (int)op_attr(op, ATTR_ALONG, 0));
+    if (op_may_read(l->deps.root, access_array(op)))
+        emit_barrier(l, SCOPE_WARP, PHASE_BOTH);
     Value **fields = ARENA_ARRAY(l->arena, Value *, n);
-    for (int s = 0; s < access.size; s++) {
-        if (!is_run && s / stride % n)
-            continue;
+    for (int s = 0; s < access.size; s += is_run ? 1 : n) {
         const Op *member = op;
         for (int f = 0; f < n; f++, member = is_run ? member->next : op)
-            fields[f] = tile_expand(l, tile_of(l, access_value(member)), access.predicate.axes).slots[s + f * stride];
+            fields[f] =
+                tile_expand(l, tile_of(l, access_value(member)), access.predicate.axes).slots[is_run ? s : s + f];
         write_record(l, &access, s, fields, n);
     }
 }

@@ -3,11 +3,12 @@
  * The choice follows memory. Neighbouring lanes should touch neighbouring elements, so they go to the loop along which
  * the most bytes lie: an inner loop (plan_rows.c) or an axis of the grid (plan_points.c). */
 #include "codegen/schedule/cut_tiles.h"
-#include "codegen/schedule/flatten_passes.h"
+#include "codegen/schedule/flatten_nests.h"
 #include "codegen/schedule/matrix/plan_matrix.h"
 #include "codegen/schedule/merge_axes.h"
 #include "codegen/schedule/passes.h"
 #include "codegen/schedule/plans.h"
+#include "codegen/schedule/sink_prelude.h"
 #include "codegen/schedule/sink_short_axis.h"
 #include "codegen/schedule/spill_scratch.h"
 #include "codegen/schedule/transfers/transfers.h"
@@ -21,11 +22,23 @@ static bool fits_threads(const Survey *s) {
     return s->team_scratch_bytes + s->thread_scratch_bytes <= s->target->max_local_bytes;
 }
 
+static bool takes_rows(const Survey *s) { return fits_teams(s) && (prefers_teams(s) || !fits_threads(s)); }
+
+static void plan_flattened(Op *grid, const Survey *original) {
+    if (!grid)
+        return;
+    Survey s = survey_grid(grid, original->target, original->arena);
+    Variants variants = variants_start(&s);
+    plan_rows(&variants);
+    variants_finish(&variants);
+}
+
 static void plan_by_memory(Variants *variants) {
     const Survey *s = variants->original;
     if (s->target->lanes == 1) {
         plan_simd(variants);
-    } else if (fits_teams(s) && (prefers_teams(s) || !fits_threads(s))) {
+    } else if (takes_rows(s)) {
+        plan_flattened(flatten_short_nests(variants), s);
         plan_rows(variants);
     } else {
         if (fits_teams(s))
@@ -34,30 +47,33 @@ static void plan_by_memory(Variants *variants) {
     }
 }
 
-/* Reshapes a GPU's grid to suit its memory, and returns the one that is left to plan. */
-static Op *reshape(Op *grid, const Target *target, Arena *arena) {
-    if (target->lanes == 1 || op_has_attr(grid, ATTR_THREADS))
-        return grid;
-    Survey s = survey_grid(grid, target, arena);
-    Op *flat = fits_teams(&s) && prefers_teams(&s) ? flatten_passes(&s) : NULL;
-    if (!flat)
-        return sink_short_axis(&s);
+/* Returns whether it planned the grid. It comes before merge_axes, which would merge only some of the passes. */
+static bool plan_dense_passes(const Survey *s) {
+    if (!takes_rows(s))
+        return false;
+    Variants variants = variants_start(s);
+    Op *flat = flatten_dense_passes(&variants);
+    if (!flat) {
+        variants_abandon(&variants);
+        return false;
+    }
+    plan_flattened(flat, s);
     // A few rows that are too long to flatten fill the device's memory, so they deserve no more variants.
-    Variants variants = variants_start(&s);
     plan_long_rows(&variants, variants_always(&variants));
     variants_finish(&variants);
-    return flat;
+    return true;
 }
 
-static void schedule_grid(Op *grid, const Target *target) {
-    if (plan_matrix(grid, target))
-        return;
-    Arena arena = {0};
-    grid = reshape(grid, target, &arena);
-    int block_threads = target->simd_lanes ? 0 : (int)op_attr(grid, ATTR_THREADS, 0); // A CPU has only its lanes.
-    Survey s = survey_grid(merge_axes(grid, &arena), target, &arena);
+/* Reshapes a GPU's grid to suit its memory. Returns what is left to plan, or NULL. */
+static Op *reshape(Op *grid, const Target *target, Arena *arena) {
+    Survey s = survey_grid(grid, target, arena);
+    return sink_prelude(&s) ? grid : plan_dense_passes(&s) ? NULL : sink_short_axis(&s);
+}
+
+static void plan_grid(Op *grid, const Target *target, int block_threads, Arena *arena) {
+    Survey s = survey_grid(merge_axes(grid, arena), target, arena);
     if (!block_threads && !fits_teams(&s) && !fits_threads(&s))
-        s = survey_grid(spill_scratch(&s), target, &arena);
+        s = survey_grid(spill_scratch(&s), target, arena);
     Variants variants = variants_start(&s);
     if (block_threads) {
         plan_blocks(&variants, block_threads);
@@ -69,6 +85,17 @@ static void schedule_grid(Op *grid, const Target *target) {
             plan_by_memory(&variants);
     }
     variants_finish(&variants);
+}
+
+static void schedule_grid(Op *grid, const Target *target) {
+    if (plan_matrix(grid, target))
+        return;
+    Arena arena = {0};
+    int block_threads = target->simd_lanes ? 0 : (int)op_attr(grid, ATTR_THREADS, 0); // A CPU has only its lanes.
+    if (target->lanes > 1 && !block_threads)
+        grid = reshape(grid, target, &arena);
+    if (grid)
+        plan_grid(grid, target, block_threads, &arena);
     arena_release(&arena);
 }
 

@@ -31,6 +31,18 @@ int64_t constant_stride(const Value *array, int axis) {
     return stride.unknown ? 0 : stride.constant;
 }
 
+/* Whether a value is an index of this level, of the nest that `loop` was: see flatten_nests.c. */
+static bool is_level(const Value *value, const Op *loop, NestLevel level) {
+    return value->op && op_parent(value->op) == loop && op_attr(value->op, ATTR_LEVEL, -1) == level;
+}
+
+bool loop_is_flattened(const Op *loop) {
+    FOR_OPS(op, loop_body(loop))
+        if (op_has_attr(op, ATTR_LEVEL))
+            return true;
+    return false;
+}
+
 int64_t step_along(const Dependence *deps, const Op *access, const Op *loop) {
     Bits step = 0;
     for (int axis = 0; axis < access_num_indices(access); axis++) {
@@ -38,9 +50,9 @@ int64_t step_along(const Dependence *deps, const Op *access, const Op *loop) {
         Stride stride = stride_of(access_array(access), axis);
         for (int i = 0; i < index.num_terms; i++) {
             AffineTerm term = index.terms[i];
-            if (term.value == loop_index(loop) && !stride.unknown)
+            if ((term.value == loop_index(loop) || is_level(term.value, loop, LEVEL_INNER)) && !stride.unknown)
                 step += (Bits)term.factor * (Bits)stride.constant;
-            else if (depends_on(deps, term.value, loop))
+            else if (depends_on(deps, term.value, loop) && !is_level(term.value, loop, LEVEL_OUTER))
                 return 0;
         }
     }
@@ -111,9 +123,13 @@ bool ensure_aligned_offset(const Dependence *deps, const Op *access, const Op *l
             index.constant = (int64_t)((Bits)index.constant + 1);
         aligned &=
             ensure_aligned_term(deps, access_array(access), axis, (AffineTerm){NULL, index.constant}, width, demands);
-        for (int i = 0; i < index.num_terms; i++)
-            if (!loop || index.terms[i].value != loop_index(loop))
+        for (int i = 0; i < index.num_terms; i++) {
+            const Value *value = index.terms[i].value;
+            if (loop && is_level(value, loop, LEVEL_INNER)) // No vector may pass the end of the inner loop.
+                aligned &= ensure_multiple(deps, op_operand(op_operand(value->op, 0)->op, 1), width, demands);
+            else if (!loop || value != loop_index(loop))
                 aligned &= ensure_aligned_term(deps, access_array(access), axis, index.terms[i], width, demands);
+        }
     }
     if (!aligned && demands)
         demands->count = before;

@@ -6,8 +6,10 @@
 
 /* In elements; 0 unless it is a constant. */
 int64_t constant_stride(const Value *array, int axis);
-/* How far the offset moves from one index to the next; 0 unless that is a constant. */
+/* How far the offset moves from one index to the next; 0 unless that is a constant. In a flattened nest it holds
+ * only within the inner loop, so it takes ensure_aligned_offset to make a vector. */
 int64_t step_along(const Dependence *deps, const Op *access, const Op *loop);
+bool loop_is_flattened(const Op *loop);
 
 /* The parallel loop around an access whose next index touches the next element, or NULL. A strided array is taken to
  * have a last stride of 1, which a variant that relies on it tests. */

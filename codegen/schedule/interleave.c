@@ -6,9 +6,10 @@
  *   second store   1   4   7  10  13               32  33  34  35  36
  *
  * A record's size must be odd, for then one shuffle moves a field of every lane. Even sizes have vectors instead. The
- * fields are the indices of the small loop at depth `along`, or else a run of `adjacent` stores.
+ * fields are the indices of the small loops around the store, or else a run of `adjacent` stores.
  *
- * Another thread now writes an element than the one that computed it, so the grid may not touch the array otherwise. */
+ * Another thread now writes an element than the one that computed it. So the grid may only load from the array before
+ * that, and the warp then meets at a barrier. */
 #include "codegen/schedule/interleave.h"
 
 #include "codegen/schedule/adjacent.h"
@@ -24,18 +25,30 @@ static bool has_whole_warps(const Survey *s, const Op *axis) {
            layout.repeat > 1 && team_layout(s->grid).spread == 1;
 }
 
-static int count_accesses(const Survey *s, const Value *array) {
-    int count = 0;
-    VEC_FOR(access, &s->accesses)
-        count += access_array(access->op) == array;
-    return count;
+/* Whether, of the array's accesses, the last so many are stores and no others are. */
+static bool ends_with_stores(const Survey *s, const Value *array, int count) {
+    int stores = 0;
+    VEC_FOR(access, &s->accesses) {
+        if (access_array(access->op) != array)
+            continue;
+        if (access->op->kind != OP_STORE && (stores || access->op->kind != OP_LOAD))
+            return false;
+        stores += access->op->kind == OP_STORE;
+    }
+    return stores == count;
 }
 
-static bool walks_fields(const Survey *s, const Op *store, const Op *loop, int fields) {
-    Layout layout = loop_layout(loop);
-    return loop->kind == OP_EACH && loop_constant_extent(loop) == fields && layout_slots(layout) == fields &&
-           layout.steps == 1 && step_along(&s->deps, store, loop) == 1 &&
-           !depends_on(&s->deps, access_predicate(store), loop);
+/* Whether the loops between a store and its axis are written out, and go through a record in order. */
+static bool walks_fields(const Survey *s, const Op *store, int fields) {
+    int64_t walked = 1;
+    for (const Op *loop = op_parent(store); loop->kind == OP_EACH; loop = op_parent(loop)) {
+        Layout layout = loop_layout(loop);
+        if (loop_constant_extent(loop) != layout_slots(layout) || layout.steps != 1 ||
+            step_along(&s->deps, store, loop) != walked || depends_on(&s->deps, access_predicate(store), loop))
+            return false;
+        walked *= layout_slots(layout);
+    }
+    return walked == fields;
 }
 
 /* 0 unless the access is a store, and each index of the axis has a record whose fields could be exchanged. */
@@ -56,16 +69,16 @@ bool stores_odd_records(const Survey *s, const Op *axis) {
 
 static bool interleave(const Survey *s, Op *store) {
     const Value *array = access_array(store);
-    const Op *loop = op_parent(store), *axis = loop->kind == OP_EACH ? op_parent(loop) : loop;
+    const Op *axis = op_parent(store);
+    while (axis->kind == OP_EACH)
+        axis = op_parent(axis);
     int fields = has_whole_warps(s, axis) && !op_has_attr(store, ATTR_ADJACENT) ? record_size(s, store, axis) : 0;
     if (!fields)
         return false;
-    if (loop == axis ? count_accesses(s, array) != fields || !join_run(store, fields)
-                     : count_accesses(s, array) != 1 || !walks_fields(s, store, loop, fields))
+    if (axis == op_parent(store) ? !ends_with_stores(s, array, fields) || !join_run(store, fields)
+                                 : !ends_with_stores(s, array, 1) || !walks_fields(s, store, fields))
         return false;
     op_set_attr(store, ATTR_INTERLEAVED, fields);
-    if (loop != axis)
-        op_set_attr(store, ATTR_ALONG, loop_depth(&s->deps, loop));
     return true;
 }
 

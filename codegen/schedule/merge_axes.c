@@ -11,8 +11,7 @@
 #include "codegen/schedule/layout.h"
 #include "compiler/ir/memory.h"
 
-/* The one loop in `outer`, if nothing else there does any work. */
-static Op *only_inner_loop(const Op *outer) {
+Op *only_inner_loop(const Op *outer) {
     Op *inner = loop_is_parallel(outer) ? loop_body(outer)->first : NULL;
     if (!inner || !loop_is_parallel(inner) || (outer->kind == OP_REDUCE) != (inner->kind == OP_REDUCE))
         return NULL;
@@ -71,16 +70,8 @@ static Value *merged_extent(const Op *outer, const Op *inner) {
     return build_binary(&b, OP_MUL, build_extent(&b, outer), loop_hi(inner));
 }
 
-static void merge(Op *outer, Op *inner, Arena *arena) {
+void absorb_outer_loop(Op *outer, Op *inner, Arena *arena) {
     Function *fn = op_function(outer);
-    if (value_is_int(loop_lo(outer), 0)) {
-        op_set_operand(inner, 1, merged_extent(outer, inner));
-    } else {
-        Builder b = builder_before(outer);
-        Value *end = build_binary(&b, OP_MAX, loop_hi(outer), loop_lo(outer));
-        op_set_operand(inner, 0, build_binary(&b, OP_MUL, loop_lo(outer), loop_hi(inner)));
-        op_set_operand(inner, 1, build_binary(&b, OP_MUL, end, loop_hi(inner)));
-    }
     Value *index = loop_index(inner);
     if (index->name && loop_index(outer)->name)
         index->name = module_intern(fn->module, arena_printf(arena, "%s_%s", loop_index(outer)->name, index->name));
@@ -90,6 +81,18 @@ static void merge(Op *outer, Op *inner, Arena *arena) {
     inner->kind = outer->kind;
     op_move(inner, outer->parent, outer);
     op_erase(outer);
+}
+
+static void merge(Op *outer, Op *inner, Arena *arena) {
+    if (value_is_int(loop_lo(outer), 0)) {
+        op_set_operand(inner, 1, merged_extent(outer, inner));
+    } else {
+        Builder b = builder_before(outer);
+        Value *end = build_binary(&b, OP_MAX, loop_hi(outer), loop_lo(outer));
+        op_set_operand(inner, 0, build_binary(&b, OP_MUL, loop_lo(outer), loop_hi(inner)));
+        op_set_operand(inner, 1, build_binary(&b, OP_MUL, end, loop_hi(inner)));
+    }
+    absorb_outer_loop(outer, inner, arena);
 }
 
 Op *merge_axes(Op *op, Arena *arena) {

@@ -29,13 +29,21 @@ static bool has_narrow_elements(const Survey *s, const Op *axis) {
     return survey_vector(s, axis) > s->target->vector_bytes / 4;
 }
 
+static bool is_light(const Survey *s, const Op *axis) {
+    return !s->has_loops && s->num_ops <= LIGHT_OPS && !loop_is_irregular(s, axis);
+}
+
+/* The light points that keep enough of a thread's loads in flight. */
+static int points_in_flight(const Survey *s, const Op *lanes) {
+    return (has_narrow_elements(s, lanes) ? 2 : 1) * SCALAR_REPEAT;
+}
+
 static Layout lane_layout(const Survey *s, const Op *lanes, Flavour flavour) {
     Layout layout = SERIAL_LAYOUT;
     layout.vector = flavour == FLAVOUR_SCALAR ? 1 : axis_vector(s, lanes);
-    bool is_light = !s->has_loops && s->num_ops <= LIGHT_OPS && !loop_is_irregular(s, lanes);
     int64_t extent = op_attr(lanes, ATTR_TILE, loop_constant_extent(lanes));
-    if (is_light && (extent < 0 || extent >= (int64_t)2 * LINE_VECTORS * SCALAR_REPEAT))
-        layout.repeat = (int)max_i64((has_narrow_elements(s, lanes) ? 2 : 1) * SCALAR_REPEAT / layout.vector, 1);
+    if (is_light(s, lanes) && (extent < 0 || extent >= (int64_t)2 * LINE_VECTORS * SCALAR_REPEAT))
+        layout.repeat = (int)max_i64(points_in_flight(s, lanes) / layout.vector, 1);
     return layout;
 }
 
@@ -50,14 +58,52 @@ static int lay_crossing(const Survey *s, Op *crossing, Flavour flavour, int spac
     return spacing * layout.spread;
 }
 
+/* Whether points load mostly what they share along this axis, as in a table of distances between short vectors. */
+static bool mostly_loads_shared(const Survey *s, const Op *axis, const Op *lanes) {
+    double shared = 0, own = 0;
+    VEC_FOR(access, &s->accesses) {
+        if (!op_is_within(access->op, lanes) || !index_depends_on(s, access->op, lanes))
+            continue;
+        double bytes = type_bytes(access_array(access->op)->type);
+        for (const Op *loop = op_parent(access->op); loop != lanes; loop = op_parent(loop))
+            bytes *= loop_is_small(loop) ? (double)loop_constant_extent(loop) : 1;
+        *(index_depends_on(s, access->op, axis) ? &own : &shared) += bytes;
+    }
+    return !s->has_loops && shared > 2 * own &&
+           layout_slots(loop_layout(lanes)) * REUSE_REPEAT <= points_that_unroll(s);
+}
+
 static void lay_shared_loads(const Survey *s, const Op *lanes) {
     for (int i = s->axes.count - 1; i >= 0 && s->num_ops <= LIGHT_OPS; i--) {
         Op *axis = s->axes.items[i];
-        if (axis == lanes || loop_is_irregular(s, axis) || !axis_shares_loads(s, axis, lanes))
+        if (axis == lanes || loop_is_irregular(s, axis) ||
+            !(axis_shares_loads(s, axis, lanes) ||
+              (layout_slots(loop_layout(axis)) == 1 && mostly_loads_shared(s, axis, lanes))))
             continue;
         Layout layout = loop_layout(axis);
         int most = layout_slots(loop_layout(lanes)) > REUSE_REPEAT ? REUSE_REPEAT / 2 : REUSE_REPEAT;
         layout.repeat = layout.vector > 1 ? 1 : (int)min_i64(most, useful_threads(axis, layout));
+        loop_set_layout(axis, layout);
+        return;
+    }
+}
+
+static int count_points(const Survey *s) {
+    int points = 1;
+    VEC_FOR(axis, &s->axes)
+        points *= layout_slots(loop_layout(*axis));
+    return points;
+}
+
+/* Where the lanes' axis is too short for a thread to take several of its points, it takes them from a long one. */
+static void lay_further_points(const Survey *s, const Op *lanes) {
+    int repeat = points_in_flight(s, lanes) / count_points(s) / window_size(s);
+    for (int i = s->axes.count - 1; i >= 0 && repeat > 1 && is_light(s, lanes); i--) {
+        Op *axis = s->axes.items[i];
+        Layout layout = loop_layout(axis);
+        if (axis == lanes || layout_tile(layout) > 1 || !is_light(s, axis) || useful_threads(axis, layout) < INT32_MAX)
+            continue;
+        layout.repeat = repeat;
         loop_set_layout(axis, layout);
         return;
     }
@@ -85,27 +131,16 @@ static int lay_transpose(const Survey *s, Op *lanes, Op *crossing, Flavour flavo
     return lay_crossing(s, crossing, flavour, layout.spread);
 }
 
-/* A store of two vectors in a row would fill half of each sector twice. Such a thread takes them apart instead. */
-static Layout fit_widest_store(const Survey *s, const Op *lanes, Layout layout) {
-    if (s->has_loops || window_size(s) > 1)
-        return layout;
-    VEC_FOR(access, &s->accesses) {
-        int most = s->target->vector_bytes / type_bytes(access_array(access->op)->type);
-        if (access->along == lanes && access->op->kind == OP_STORE && access->weight >= 1 && layout.vector > most) {
-            layout.repeat *= layout.vector / most;
-            layout.vector = most;
-        }
-    }
-    return layout;
-}
-
 /* Without vectors, a window's loads are shared by a thread's neighbouring rows instead. */
 static int lay_lanes(const Survey *s, Op *lanes, Flavour flavour, int most_lanes) {
     if (most_lanes == 1) {
         hold_whole(lanes, SCALAR_REPEAT);
         return 1;
     }
-    Layout layout = fit_widest_store(s, lanes, lane_layout(s, lanes, flavour));
+    Layout layout = lane_layout(s, lanes, flavour);
+    int parts = s->has_loops || window_size(s) > 1 ? 1 : (int)cdiv_i64(layout.vector, survey_store_vector(s, lanes));
+    layout.vector /= parts;
+    layout.repeat *= parts;
     Op *rows = layout.vector == 1 ? sliding_axis(s, lanes) : NULL;
     if (rows) {
         layout.repeat = 1;
@@ -131,12 +166,12 @@ static void add_points(Variants *variants, Flavour flavour, int most_lanes, Valu
     }
     int spacing = crossing ? lay_transpose(s, lanes, crossing, flavour) : lay_lanes(s, lanes, flavour, most_lanes);
     lay_shared_loads(s, lanes);
+    if (loop_constant_extent(lanes) >= 0)
+        lay_further_points(s, lanes);
     variant.threads = spread_axes(&variant, spacing, BLOCK_THREADS);
     honour_tiles(s);
 
-    int points = 1;
-    VEC_FOR(axis, &s->axes)
-        points *= layout_slots(loop_layout(*axis));
+    int points = count_points(s);
     if (points == layout_slots(loop_layout(lanes)) && variant.threads == BLOCK_THREADS)
         deepen_light_stream(&variant, lanes);
     text_printf(&variant.description, "%d point%s to a thread, %d thread%s along '%s'", points, points > 1 ? "s" : "",

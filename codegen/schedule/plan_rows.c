@@ -146,7 +146,8 @@ static bool fits_registers(const Rows *rows, RowShape shape) {
     if (rows->flavour == FLAVOUR_RAGGED && min_i64(shape.row.spread, shape.threads) >= KEPT_THREADS &&
         shape.row.spread > KEPT_THREADS)
         budget /= 2;
-    return layout_slots(shape.row) * max_i64(rows->kept_arrays, 1) <= budget;
+    return layout_slots(shape.row) * max_i64(rows->kept_arrays, 1) <= budget &&
+           (rows->kept_arrays || layout_slots(shape.row) <= points_that_unroll(rows->s));
 }
 
 /* Buckets of row length, each twice the one before. Only a row's whole vectors count: its ends have their own slots. */
@@ -254,6 +255,13 @@ static Rows rows_of(Variants *variants, Flavour flavour, Value *condition) {
     rows.repeat = !loop_is_plain(s, s->main) ? 1
                   : s->num_ops > LIGHT_OPS   ? (int)max_i64(in_flight / 4, 1)
                                              : (int)in_flight;
+    rows.repeat = (int)clamp_i64(points_that_unroll(s) / rows.vector, 1, rows.repeat);
+    VEC_FOR(team, &s->teams) {
+        bool is_pass = (*team)->kind == OP_EACH && loop_is_plain(s, *team) && loops_share_range(*team, s->main);
+        int parts = is_pass && rows.kept_arrays ? (int)cdiv_i64(rows.vector, survey_store_vector(s, *team)) : 1;
+        rows.vector /= parts;
+        rows.repeat *= parts;
+    }
     // Points that take different courses cannot share a warp's shuffles.
     rows.least_spread = block_has_irregular_axis(s)                   ? s->target->lanes
                         : flavour == FLAVOUR_WHOLE && rows.vector > 1 ? 2

@@ -25,18 +25,16 @@ int loop_num_ops(const Op *loop) {
     return count;
 }
 
-static bool is_any_loop(const Op *op) { return op_has(op, LOOP) || op->kind == OP_WHILE; }
-
 bool loop_is_small(const Op *loop) {
     int64_t indices = loop_is_parallel(loop) ? loop_constant_extent(loop) : -1;
     if (indices < 0 || indices > SMALL_LOOP)
         return false;
     FOR_NESTED_OPS(inner, loop_body(loop)) {
-        if (!is_any_loop(inner))
+        if (!op_repeats(inner))
             continue;
         int64_t nest = indices;
         for (const Op *outer = inner; outer != loop && nest <= SMALL_NEST; outer = op_parent(outer))
-            if (is_any_loop(outer)) {
+            if (op_repeats(outer)) {
                 int64_t extent = loop_is_parallel(outer) ? loop_constant_extent(outer) : -1;
                 nest = extent < 0 || extent > SMALL_LOOP ? INT64_MAX : nest * extent;
             }
@@ -49,7 +47,7 @@ bool loop_is_small(const Op *loop) {
 bool loop_holds_loops(const Op *op) {
     VEC_FOR(region, &op->regions)
         FOR_NESTED_OPS(inner, *region)
-            if (is_any_loop(inner) && !loop_is_small(inner))
+            if (op_repeats(inner) && !loop_is_small(inner))
                 return true;
     return false;
 }
@@ -135,7 +133,7 @@ static Traffic describe_access(const Survey *s, Op *op) {
     }
     for (const Op *outer = op; outer != s->grid;) {
         outer = op_parent(outer);
-        if (is_any_loop(outer) && !is_axis(s, outer)) {
+        if (op_repeats(outer) && !is_axis(s, outer)) {
             int64_t extent = outer->kind == OP_WHILE ? -1 : loop_constant_extent(outer);
             // The threads of a parallel loop can all read one element of scratch at once.
             bool is_broadcast =
@@ -172,6 +170,14 @@ int survey_vector(const Survey *s, const Op *loop) {
             vector = (int)max_i64(vector, s->target->vector_bytes / type_bytes(access_array(access->op)->type));
     }
     return loop_is_irregular(s, loop) ? 1 : vector;
+}
+
+int survey_store_vector(const Survey *s, const Op *loop) {
+    int vector = s->target->vector_bytes;
+    VEC_FOR(access, &s->accesses)
+        if (access->along == loop && access->op->kind == OP_STORE && access->weight >= 1)
+            vector = (int)min_i64(vector, s->target->vector_bytes / type_bytes(access_array(access->op)->type));
+    return vector;
 }
 
 bool survey_has_irregular_axis(const Survey *s) {
@@ -254,7 +260,7 @@ Survey survey_grid(Op *grid, const Target *target, Arena *arena) {
                 .irregular = {.arena = arena}};
     FOR_NESTED_OPS(op, loop_body(grid)) {
         s.num_ops++;
-        s.has_loops |= is_any_loop(op) && !is_axis(&s, op) && !loop_is_small(op);
+        s.has_loops |= op_repeats(op) && !is_axis(&s, op) && !loop_is_small(op);
         mark_irregular(&s, op);
         if (op_has(op, ACCESS))
             VEC_PUSH(arena, &s.accesses, describe_access(&s, op));

@@ -60,6 +60,9 @@ bool index_depends_on(const Survey *s, const Op *access, const Op *loop);
 double survey_weight_along(const Survey *s, const Op *loop);
 /* How many of a loop's indices fill the widest access, for the narrowest element along it; 1 if nothing is. */
 int survey_vector(const Survey *s, const Op *loop);
+/* The same for the widest element that is stored along it. Two such vectors in a row would each fill half of their
+ * sectors, so a thread takes them apart. */
+int survey_store_vector(const Survey *s, const Op *loop);
 
 int loop_num_ops(const Op *loop);
 /* -1 if it is not known at compile time. */

@@ -20,8 +20,10 @@ Variants variants_start(const Survey *original) {
     return (Variants){original, builder_before(anchor), b, false};
 }
 
+void variants_abandon(Variants *variants) { op_erase(variants->head.before); }
+
 void variants_finish(Variants *variants) {
-    op_erase(variants->head.before);
+    variants_abandon(variants);
     op_erase(variants->original->grid);
 }
 
@@ -71,7 +73,7 @@ bool flavour_is_useful(const Survey *s, const Op *loop, int vector, Flavour flav
         return flavour != FLAVOUR_RAGGED;
     DemandList demands = {0};
     bool can_be_whole = ensure_whole_vectors(s, loop, vector, &demands);
-    return flavour == FLAVOUR_WHOLE ? can_be_whole : !can_be_whole || demands.count > 0;
+    return flavour == FLAVOUR_WHOLE ? can_be_whole : !loop_is_flattened(loop) && (!can_be_whole || demands.count > 0);
 }
 
 bool variant_start(Variants *variants, Variant *variant, Flavour flavour, Value *condition) {

@@ -41,6 +41,8 @@ void variant_finish(Variants *variants, Variant *variant);
 void variants_append(Variants *variants, Op *grid, Value *condition);
 /* Removes the original grid. */
 void variants_finish(Variants *variants);
+/* Keeps it instead. The chain must be empty. */
+void variants_abandon(Variants *variants);
 
 /* Whether a flavour could run, and could take a launch that the flavours before it leave, with this vector on this
  * loop of the original. */

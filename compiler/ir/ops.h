@@ -78,6 +78,7 @@ typedef enum {
     SPACE_SHARED, // One for each block; rank 1, 16-byte aligned, and declared directly in the launch.
     SPACE_LOCAL,  // One for each thread, likewise.
 } Space;
+typedef enum { LEVEL_OUTER, LEVEL_INNER } NestLevel;
 typedef enum { SCOPE_WARP, SCOPE_BLOCK, SCOPE_CLUSTER } Scope;
 typedef enum { PHASE_BOTH, PHASE_ARRIVE, PHASE_WAIT } Phase;
 typedef enum { UNIT_WARP, UNIT_GROUP } MatrixUnit;

@@ -61,7 +61,25 @@ class Reshaped(unittest.TestCase):
                     outputs = run_counted(CENTRE_GROUPS, target, x=x, gain=gain)
                     np.testing.assert_array_equal(outputs["y"], (x - top) * wide + np.arange(shape[1])[:, None, None])
                     if target == "sim" and shape[2] * shape[3] % 8 == 0:
-                        self.assertEqual(outputs.stats["global_read_bytes"], x.nbytes + x.size // 8 * gain.itemsize)
+                        self.assertEqual(outputs.stats["global_read_bytes"], x.nbytes + x.size // 4 * gain.itemsize)
+
+    def test_a_row_in_pieces_is_read_once(self):
+        program = """kernel k(x: i32[B, C, P], out y: i32[B, C, P]) {
+          grid c in C {
+            let total = sum(x[b, c, p] for b in 1..B, p in P);
+            each b in 1..B, p in P { y[b, c, p] = x[b, c, p] - total + i32(b); }
+          }
+        }"""
+        kept = [(9, 3, 8), (20, 2, 36)]  # The others are odd, split, or not in pieces.
+        for shape in [*kept, (40, 2, 49), (70, 2, 100), (2, 3, 12), (1, 3, 4), (5, 2, 0)]:
+            x = self.rng.integers(-99, 99, shape, "i4")
+            expected = x[1:] - x[1:].sum((0, 2), keepdims=True) + np.arange(1, len(x))[:, None, None]
+            for target in SCHEDULED:
+                with self.subTest(shape=shape, target=target):
+                    outputs = run_counted(program, target, x=x)
+                    np.testing.assert_array_equal(outputs["y"][1:], expected)
+                    if target == "sim" and shape in kept:
+                        self.assertEqual(outputs.stats["global_read_bytes"], x[1:].nbytes)
 
     def test_records(self):
         for name, dtype, fields in [("f32", "f4", 3), ("u8", "u1", 5), ("i64", "i8", 7), ("f16", "f2", 6)]:

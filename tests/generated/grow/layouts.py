@@ -38,7 +38,8 @@ def columns(p):
 def nested_rows(p):
     points = [enter(p, p.new_dim(p.pick(2, 5)), POINT)]
     terms = [p.new_dim(p.size(most)) for most in p.pick((9, 136), (9, 9, 16), (40, 24))]
-    return two_passes(p, points, terms, lambda outer, row: outer + row)
+    place = p.pick(0, 0, 1, len(terms) - 1)
+    return two_passes(p, points, terms, lambda outer, row: row[:place] + outer + row[place:])
 
 
 def records(p):
@@ -47,14 +48,37 @@ def records(p):
     form = p.pick("before", "after", "listed")
     loops = [enter(p, dim, POINT) for dim in {"before": [fields, count], "after": [count, fields]}.get(form, [count])]
     names = {index.dim: index.name for index, _ in loops}
-    y = p.array(p.weighted(INTEGERS), [count, fields], "out")
+    updates = p.chance(0.3)
+    y = (
+        integer_input(p, [count, fields], "i32", "inout")
+        if updates
+        else p.array(p.weighted(INTEGERS), [count, fields], "out")
+    )
     places = [names[fields]] if fields in names else [str(k) for k in range(fields.size - p.chance(0.1))]
-    body = " ".join(f"{y.at([names[count], place])} = {integer(p, 0)};" for place in places[:: p.pick(1, -1)])
+    body = " ".join(
+        f"{y.at([names[count], place])} {'+' * updates}= {integer(p, 0)};" for place in places[:: p.pick(1, -1)]
+    )
     body = f"if {condition(p, 0)} {{ {body} }}" if p.chance(0.25) else body
     return f"grid {', '.join(text for _, text in loops)} {{ {body} }}"
+
+
+def pooled(p):
+    """A count, and then a sum down each column."""
+    batch, batches = enter(p, p.new_dim(p.pick(2, 3)), POINT)
+    with p.scope():
+        term, terms = enter(p, p.new_dim(p.size(70)), TERM)
+        keep = condition(p, 0)
+    with p.scope():
+        column, columns = enter(p, p.new_dim(p.size(136)), POINT)
+    x = integer_input(p, [batch.dim, term.dim, column.dim]).at([batch.name, term.name, column.name])
+    y, count = p.array("i32", [batch.dim, column.dim], "out").at([batch.name, column.name]), p.name("r")
+    return f"""grid {batches} {{
+let {count} = sum(i32(1) for {terms} if {keep});
+each {columns} {{ {y} = sum(i32({x}) for {terms} if {keep}) * {count}; }}
+}}"""
 
 
 def layout(p):
     with p.scope():
         p.here.on_host = False
-        return p.pick(columns, nested_rows, records)(p)
+        return p.pick(columns, nested_rows, nested_rows, records, records, pooled)(p)
