@@ -117,7 +117,7 @@ static Value *offset_of(Lowering *l, const TileAccess *access, int slot) {
         varying = build_binary(b, OP_ADD, varying, index);
         fixed = build_binary(b, OP_ADD, fixed, constant);
     }
-    if (array_space(array) != SPACE_DEVICE) {
+    if (array_space(array) != SPACE_DEVICE && !l->target->simd_lanes) { // A CPU has one team, and wide addresses.
         Value *start = map_get(&l->scratch_offsets, array);
         varying = build_binary(b, OP_ADD, build_cast(b, TYPE_I32, varying), start ? start : const_i32(b->fn, 0));
         fixed = build_cast(b, TYPE_I32, fixed);

@@ -1,6 +1,6 @@
 /* On a CPU an exponential costs more than a pass over a row that is in the cache. So where a later loop repeats those
  * of a running sum (repeated_exp.h), and the row is short enough, the maximum gets its own pass again and each
- * exponential is taken once.
+ * exponential is taken once. A row that fits one vector keeps them in a register.
  *
  *   %top, %sum = reduce %j { running sum of exp(%x − r) }        %top = reduce %j { max %x }
  *   each %j { … exp(%x − %top) / %total … }               =>     each %j { %kept[%j] = exp(%x − r(%top)) }
@@ -67,7 +67,7 @@ static bool is_running_exp(const Op *op, const Op *maximum) {
 /* With the final maximum in place of the running one, the running sums are plain sums. */
 static void settle_sums(Op *maximum, Value *top, Value *kept) {
     FOR_OPS_SAFE(op, maximum->parent) {
-        if (is_running_exp(op, maximum))
+        if (kept && is_running_exp(op, maximum))
             op_replace(op, load_kept(op, kept));
         else if (op->kind == OP_ACCUMULATE && op->operands.count == 3 && op_operand(op, 2)->op == maximum)
             op_remove_operand(op, 2);
@@ -78,26 +78,38 @@ static void settle_sums(Op *maximum, Value *top, Value *kept) {
                 op_set_operand(op, i, top);
 }
 
-static void keep_in(const Survey *s) {
+/* With no `elements` of scratch, the exponentials are only spelled alike, for `share` to find. */
+static void keep_in(const Survey *s, int64_t elements) {
     RepeatedExp found;
     find_last_repeat(s, NULL, &found);
     Op *maximum = found.maximum, *reduce = op_parent(maximum);
     Value *old_top = op_operand(found.difference, 1);
     Builder b = builder_before(reduce);
     Value *top = op_result(clone_op(&b, reduce, &(Map){.arena = s->arena}), old_top->index);
-    Value *size = const_i64(b.fn, KEPT_BYTES / type_bytes(top->type));
-    Value *kept = build_scratch(&b, top->type, SPACE_POINT, &size, 1);
-    build_keeping(&b, maximum, top, kept, s->arena);
+    Value *size = const_i64(b.fn, elements), *shift = build_finite_clamp(&b, top);
+    Value *kept = elements ? build_scratch(&b, top->type, SPACE_POINT, &size, 1) : NULL;
+    if (kept)
+        build_keeping(&b, maximum, top, kept, s->arena);
     for (Op *op; (op = find_last_repeat(s, reduce, &found)) && found.maximum == maximum;) {
         b = builder_before(op_parent(op));
-        Value *factor = build_unary(&b, OP_EXP, build_binary(&b, OP_SUB, build_finite_clamp(&b, top), top));
+        Value *factor = build_unary(&b, OP_EXP, build_binary(&b, OP_SUB, shift, top));
         factor = found.divisor ? build_binary(&b, OP_DIV, factor, found.divisor) : factor;
-        Value *exp = load_kept(op, kept);
         b = builder_before(op);
+        Value *exp = kept ? load_kept(op, kept)
+                          : build_unary(&b, OP_EXP, build_binary(&b, OP_SUB, op_operand(found.difference, 0), shift));
         op_replace(op, build_binary(&b, OP_MUL, exp, factor));
     }
     settle_sums(maximum, top, kept);
     value_replace(old_top, top);
+}
+
+/* Gives the launches where `condition` holds a copy of the grid, with these values replaced. */
+static void add_keeping(const Survey *s, Value *condition, Map *values, int64_t elements) {
+    if (value_is_int(condition, 0))
+        return;
+    Builder alternative = add_alternative(s->grid, condition);
+    Survey copy = survey_grid(clone_op(&alternative, s->grid, values), s->target, s->arena);
+    keep_in(&copy, elements);
 }
 
 static bool keep_if_short(Builder *b, const Survey *s) {
@@ -105,11 +117,15 @@ static bool keep_if_short(Builder *b, const Survey *s) {
     if (!prefers_teams(s) || s->team_scratch_bytes || !find_last_repeat(s, NULL, &found) ||
         !survey_host_knows_range(s, op_parent(found.maximum)))
         return false;
-    int64_t most = KEPT_BYTES / type_bytes(op_result(found.maximum, 0)->type);
-    Value *fits = build_binary_int(b, OP_LE, build_extent(b, op_parent(found.maximum)), most);
-    Builder alternative = add_alternative(s->grid, fits);
-    Survey copy = survey_grid(clone_op(&alternative, s->grid, &(Map){.arena = s->arena}), s->target, s->arena);
-    keep_in(&copy);
+    const Op *reduce = op_parent(found.maximum);
+    int64_t most = KEPT_BYTES / type_bytes(op_result(found.maximum, 0)->type), lanes = s->target->simd_lanes;
+    Value *fits = build_binary_int(b, OP_LE, build_extent(b, reduce), most);
+    if (value_is_int(loop_lo(reduce), 0)) {
+        Map bounded = {.arena = s->arena}; // So that the schedule can see how short the row is.
+        map_put(&bounded, loop_hi(reduce), build_binary_int(b, OP_MIN, loop_hi(reduce), lanes));
+        add_keeping(s, build_binary_int(b, OP_LE, loop_hi(reduce), lanes), &bounded, 0);
+    }
+    add_keeping(s, fits, &(Map){.arena = s->arena}, most);
     return true;
 }
 

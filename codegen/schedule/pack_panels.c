@@ -8,13 +8,16 @@
  */
 #include "codegen/schedule/passes.h"
 
+#include "codegen/schedule/blocked/plans.h"
 #include "codegen/schedule/rewrite_grids.h"
 #include "codegen/schedule/variants.h"
 #include "compiler/ir/clone.h"
 #include "compiler/ir/memory.h"
 
-/* With fewer rows, the copy costs more than it saves. */
-enum { LEAST_ROWS = 6 };
+enum {
+    LEAST_ROWS = 6,   // With fewer, the copy costs more than it saves.
+    PATCH_TERMS = 64, // Of a panel that is transposed: so many of its rows stay in the cache while they fill.
+};
 
 typedef struct {
     const Survey *s;
@@ -52,19 +55,18 @@ static OpList operand_loops(const Packer *p, const Op *load) {
     return matched == access_num_indices(load) && loops.count < MAX_RANK ? loops : none;
 }
 
-/* Narrows a loop over the columns to one panel's. */
-static void confine(const Packer *p, Op *columns, Value *panel) {
-    Builder b = builder_before(columns);
-    Value *first = build_binary_int(&b, OP_MUL, panel, p->width);
-    op_set_operand(columns, 1,
-                   build_binary(&b, OP_MIN, build_binary_int(&b, OP_ADD, first, p->width), loop_hi(columns)));
-    op_set_operand(columns, 0, first);
+/* Narrows a loop to its n-th run of `size` indices. */
+static void confine(Op *loop, Value *n, int size) {
+    Builder b = builder_before(loop);
+    Value *first = build_binary_int(&b, OP_MUL, n, size);
+    op_set_operand(loop, 1, build_binary(&b, OP_MIN, build_binary_int(&b, OP_ADD, first, size), loop_hi(loop)));
+    op_set_operand(loop, 0, first);
 }
 
 static Op *enter(Builder *b, OpKind kind, Value *hi, const char *name) {
     Op *loop = build_loop(b, kind, const_i64(b->fn, 0), hi, name);
     *b = builder_at_end(loop_body(loop), b->span);
-    b->before = build_yield(b, NULL, 0);
+    b->before = build_yield(b, (Value *[]){const_bool(b->fn, true)}, kind == OP_SCAN);
     return loop;
 }
 
@@ -78,7 +80,8 @@ static void packed_indices(const Packer *p, Builder *b, const OpList *loops, con
     indices[outer] = panel;
 }
 
-static Value *build_packing(const Packer *p, Builder host, const Op *load, const OpList *loops) {
+static Value *build_packing(const Packer *p, Builder host, const Traffic *access, const OpList *loops) {
+    const Op *load = access->op, *reduce = op_parent(load);
     int outer = loops->count - 2;
     Value *sizes[MAX_RANK], *indices[MAX_RANK];
     for (int i = 0; i < loops->count; i++)
@@ -86,16 +89,29 @@ static Value *build_packing(const Packer *p, Builder host, const Op *load, const
     sizes[outer + 2] = const_i64(host.fn, p->width);
     Value *packed = build_scratch(&host, access_array(load)->type, SPACE_DEVICE, sizes, loops->count + 1);
     packed->name = module_intern(host.fn->module, "panels");
+    Builder top = builder_before(packed->op);
 
     Map values = {.arena = p->s->arena};
+    bool transposes = access->along == reduce;
     for (int i = 0; i < loops->count; i++)
-        if (i != outer)
+        if (i < outer || (i > outer && !transposes))
             map_put(&values, loop_index(loops->items[i]),
                     loop_index(enter(&host, OP_GRID, sizes[i], loop_name(loops->items[i]))));
     Value *panel = loop_index(enter(&host, OP_GRID, p->panels, "panel")); // Last, so that a row is read in order.
-    Op *columns = enter(&host, OP_EACH, loop_hi(p->columns), loop_name(p->columns));
-    confine(p, columns, panel);
-    op_set_attr(columns, ATTR_TILE, p->width);
+    Value *patch = NULL;
+    if (transposes) {
+        Value *patches = build_cdiv(&top, sizes[outer + 1], const_i64(host.fn, PATCH_TERMS));
+        patch = loop_index(enter(&host, OP_GRID, patches, "patch"));
+    }
+    Op *columns = enter(&host, transposes ? OP_SCAN : OP_EACH, loop_hi(p->columns), loop_name(p->columns));
+    confine(columns, panel, p->width);
+    if (transposes) { // An element at a time: that is faster than a gather or a scatter.
+        Op *terms = enter(&host, OP_SCAN, loop_hi(reduce), loop_name(reduce));
+        confine(terms, patch, PATCH_TERMS);
+        map_put(&values, loop_index(reduce), loop_index(terms));
+    } else {
+        op_set_attr(columns, ATTR_TILE, p->width);
+    }
     map_put(&values, loop_index(p->columns), loop_index(columns));
     Value *element = op_result(clone_op(&host, load, &values), 0);
     packed_indices(p, &host, loops, &values, panel, indices);
@@ -116,12 +132,12 @@ static void build_packed(Packer *p, Builder b) {
     Op *grid = enter(&b, OP_GRID, p->panels, "panel");
     Map values = {.arena = s->arena};
     clone_op(&b, s->grid, &values);
-    confine(p, value_loop(map_get(&values, loop_index(p->columns))), loop_index(grid));
+    confine(value_loop(map_get(&values, loop_index(p->columns))), loop_index(grid), p->width);
     VEC_FOR(access, &s->accesses) {
         OpList loops = operand_loops(p, access->op);
         if (!loops.count)
             continue;
-        Value *packed = build_packing(p, builder_before(grid), access->op, &loops), *indices[MAX_RANK];
+        Value *packed = build_packing(p, builder_before(grid), access, &loops), *indices[MAX_RANK];
         Op *load = ((Value *)map_get(&values, op_result(access->op, 0)))->op;
         b = builder_before(load);
         packed_indices(p, &b, &loops, &values, loop_index(grid), indices);
@@ -138,6 +154,7 @@ static bool pack_grid(Builder *b, const Survey *s) {
         return false;
     // An axis with no index vouches for no access, so the copy must not run then either.
     Value *pays = build_binary(b, OP_LE, const_i64(b->fn, LEAST_ROWS), build_extent(b, p.rows));
+    pays = build_binary(b, OP_AND, pays, build_unary(b, OP_NOT, build_is_thin(b, s)));
     VEC_FOR(axis, &s->axes)
         pays = build_binary(b, OP_AND, pays, build_binary(b, OP_LT, loop_lo(*axis), loop_hi(*axis)));
     build_packed(&p, add_alternative(s->grid, pays));

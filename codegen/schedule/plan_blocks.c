@@ -3,7 +3,6 @@
 
 #include "codegen/schedule/transfers/transfers.h"
 #include "compiler/ir/memory.h"
-#include "compiler/ir/range.h"
 #include "support/numbers.h"
 
 enum {
@@ -12,17 +11,10 @@ enum {
     LIGHT_OPS = 32,
 };
 
-/* The most indices that a loop can have, or INT32_MAX. */
-static int64_t longest_extent(const Survey *s, const Op *loop) {
-    Ranges ranges = {.known.arena = s->arena};
-    Wide most = range_of(&ranges, loop_hi(loop)).most - range_of(&ranges, loop_lo(loop)).least;
-    return most < 1 ? 1 : most > INT32_MAX ? INT32_MAX : (int64_t)most;
-}
-
 static Layout block_loop_layout(const Variant *variant, const Op *loop) {
     const Survey *s = &variant->survey;
     Layout layout = {.vector = 1, .spread = variant->threads, .spacing = 1, .repeat = 1};
-    int64_t extent = longest_extent(s, loop);
+    int64_t extent = loop_longest_extent(s, loop);
     if (variant->flavour != FLAVOUR_SCALAR)
         layout.vector = survey_vector(s, loop);
     while (layout.vector > 1 && layout_tile(layout) >= 2 * extent)
@@ -54,7 +46,7 @@ static void overlap_rows(const Survey *s) {
     FOR_NESTED_OPS(op, loop_body(s->grid))
         if (is_list_of_rows(s, op)) {
             Layout layout = SERIAL_LAYOUT;
-            layout.repeat = (int)min_i64(longest_extent(s, op), ROWS_AT_ONCE);
+            layout.repeat = (int)min_i64(loop_longest_extent(s, op), ROWS_AT_ONCE);
             loop_set_layout(op, layout);
         }
 }

@@ -7,6 +7,7 @@
  * On a GPU they lie in its registers, and a point has one thread, or a team that spreads over the *passes* `j`. */
 #include "codegen/schedule/plans.h"
 
+#include "codegen/schedule/blocked/plans.h"
 #include "compiler/ir/memory.h"
 #include "support/numbers.h"
 
@@ -191,9 +192,11 @@ bool plan_shared_work(Variants *variants) {
     find_passes(s, loop_body(loops.items[0]), &passes);
     if (passes.count == 0)
         return false;
-    if (s->target->lanes == 1)
+    if (s->target->lanes == 1) {
+        plan_dependent(variants, loops.items[0]);
         plan_lanes(variants);
-    else
+    } else {
         plan_registers(variants, loops.items[0], passes.items[0]);
+    }
     return true;
 }

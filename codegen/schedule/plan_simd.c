@@ -2,6 +2,7 @@
  * As on a GPU, the lanes go to the loop along which memory lies. Where lanes would not pay, a block has just one. */
 #include "codegen/schedule/plans.h"
 
+#include "codegen/schedule/blocked/plans.h"
 #include "compiler/ir/affine.h"
 #include "compiler/ir/memory.h"
 #include "support/numbers.h"
@@ -81,15 +82,19 @@ static bool suits_points(const Survey *s) {
            (extent < 0 || extent > SMALL_LOOP);
 }
 
+static void fetch_ahead_in(const Survey *s, const Op *loop) {
+    VEC_FOR(access, &s->accesses)
+        if (access->op->kind == OP_LOAD && access->along == loop && access_array(access->op)->op->kind == OP_ARRAY &&
+            depends_on(&s->deps, op_result(access->op, 0), s->axes.items[s->axes.count - 1]))
+            op_set_attr(access->op, ATTR_AHEAD, AHEAD_BYTES);
+}
+
 /* A row's first pass would only wait for memory, and its later ones only compute. So the longest fetches later rows. */
 static void fetch_later_rows(const Survey *s) {
     const Op *longest = s->main;
     VEC_FOR(loop, &s->teams)
         longest = expanded_ops(*loop) > expanded_ops(longest) ? *loop : longest;
-    VEC_FOR(access, &s->accesses)
-        if (access->op->kind == OP_LOAD && access->along == longest && access_array(access->op)->op->kind == OP_ARRAY &&
-            depends_on(&s->deps, op_result(access->op, 0), s->axes.items[s->axes.count - 1]))
-            op_set_attr(access->op, ATTR_AHEAD, AHEAD_BYTES);
+    fetch_ahead_in(s, longest);
 }
 
 /* The operand that the rows share takes the registers of one more row. */
@@ -166,6 +171,29 @@ static bool only_folds_math(const Survey *s) {
     return only_folds && op_holds(s->main, MATH);
 }
 
+/* A row in one vector is a single long chain of instructions, so several rows run side by side. */
+static void plan_vector_rows(Variants *variants) {
+    const Survey *s = variants->original;
+    int lanes = s->target->simd_lanes, last = s->axes.count - 1;
+    bool fits = op_holds(s->grid, MATH) && !loop_is_irregular(s, s->axes.items[last]) && s->num_ops <= 2 * LIGHT_OPS;
+    VEC_FOR(loop, &s->teams)
+        fits &= (*loop)->kind != OP_SCAN && !loop_holds_loops(*loop) && loop_longest_extent(s, *loop) <= lanes;
+    Variant variant;
+    if (!fits || !variant_start(variants, &variant, FLAVOUR_SCALAR, variants_always(variants)))
+        return;
+    s = &variant.survey;
+    variant.threads = lanes;
+    VEC_FOR(loop, &s->teams) {
+        loop_set_layout(*loop, (Layout){.vector = 1, .spread = lanes, .spacing = 1, .repeat = 1, .steps = 1});
+        fetch_ahead_in(s, *loop); // In every pass, since their reads become one.
+    }
+    Layout rows = {.vector = 1, .spread = 1, .spacing = 1, .repeat = VECTORS_AT_ONCE, .steps = BLOCK_ROW_TILES};
+    loop_set_layout(s->axes.items[last], rows);
+    text_printf(&variant.description, "%d rows at a time to a thread, each in one vector along '%s'", rows.repeat,
+                loop_name(s->main));
+    variant_finish(variants, &variant);
+}
+
 /* A row that is shorter than a tile would run wholly under masks. */
 static void plan_short_rows(Variants *variants) {
     const Survey *s = variants->original;
@@ -186,8 +214,11 @@ static void plan_short_rows(Variants *variants) {
 void plan_simd(Variants *variants) {
     const Survey *s = variants->original;
     bool rows = allows_lanes(s) && suits_rows(s), points = allows_lanes(s) && suits_points(s);
-    if (rows)
+    plan_thin(variants);
+    if (rows) {
+        plan_vector_rows(variants);
         plan_short_rows(variants);
+    }
     Variant variant;
     if (!variant_start(variants, &variant, FLAVOUR_SCALAR, variants_always(variants)))
         return;

@@ -2,6 +2,7 @@
 
 #include "codegen/schedule/contiguity.h"
 #include "compiler/ir/memory.h"
+#include "compiler/ir/range.h"
 #include "support/numbers.h"
 
 enum {
@@ -16,6 +17,12 @@ int64_t loop_constant_extent(const Op *loop) {
         __builtin_sub_overflow((int64_t)loop_hi(loop)->bits, (int64_t)loop_lo(loop)->bits, &extent))
         return -1;
     return max_i64(extent, 0);
+}
+
+int64_t loop_longest_extent(const Survey *s, const Op *loop) {
+    Ranges ranges = {.known.arena = s->arena};
+    Wide most = range_of(&ranges, loop_hi(loop)).most - range_of(&ranges, loop_lo(loop)).least;
+    return most < 1 ? 1 : most > INT32_MAX ? INT32_MAX : (int64_t)most;
 }
 
 int loop_num_ops(const Op *loop) {

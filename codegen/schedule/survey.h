@@ -67,6 +67,8 @@ int survey_store_vector(const Survey *s, const Op *loop);
 int loop_num_ops(const Op *loop);
 /* -1 if it is not known at compile time. */
 int64_t loop_constant_extent(const Op *loop);
+/* The most indices that it can have, or INT32_MAX. */
+int64_t loop_longest_extent(const Survey *s, const Op *loop);
 /* Whether it is parallel, has at most SMALL_LOOP indices, and holds no loop but such ones. */
 bool loop_is_small(const Op *loop);
 /* Whether it holds a loop that is not small. */
