@@ -46,9 +46,10 @@ struct Lowering {
     Arena *arena;
     const Target *target;
     Dependence deps;
-    Map tiles;           // From a value to its Tile.
-    Map scratch_offsets; // From a point's shared scratch to where this point's part starts.
-    Map semaphores;      // From a semaphore to what stands for it.
+    Map tiles;             // From a value to its Tile.
+    const Lowering *outer; // If it is set: has the tiles that this one lacks.
+    Map scratch_offsets;   // From a point's shared scratch to where this point's part starts.
+    Map semaphores;        // From a semaphore to what stands for it.
 
     Region *launch; // NULL on the host.
     Value *thread;  // Numbered across the cluster.
@@ -148,6 +149,11 @@ Layout stage_layout(const Lowering *l, const SourceStage *stage);
 void stage_fill(Lowering *l, const SourceStage *stage);
 /* In a full tile of the loop's own layout: lowers its body, on the stage's sources from `first` on, an i32. */
 void stage_use(Lowering *l, const SourceStage *stage, Value *first);
+
+// ---- panels.c
+
+/* As lower_tiles. False, having done nothing, unless the loop has `panels` and all its threads surely run it alike. */
+bool lower_panels(Lowering *l, const Op *reduce, TileList *state);
 
 // ---- access.c
 

@@ -259,7 +259,8 @@ void lower_reduce(Lowering *l, const Op *op) {
     reduction.before.items = ARENA_ARRAY(l->arena, Tile, reduction.partials.count);
 
     l->reduction = &reduction;
-    lower_tiles(l, op, &reduction.state);
+    if (!lower_panels(l, op, &reduction.state))
+        lower_tiles(l, op, &reduction.state);
     l->reduction = outer;
     l->b.span = op->span;
     if (needs_team_merge(op))

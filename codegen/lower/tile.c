@@ -29,7 +29,7 @@ Tile tile_scalar(const Lowering *l, Value *value) {
 
 Tile tile_of(const Lowering *l, Value *value) {
     const Tile *tile = map_get(&l->tiles, value);
-    return tile ? *tile : tile_scalar(l, value);
+    return tile ? *tile : l->outer ? tile_of(l->outer, value) : tile_scalar(l, value);
 }
 
 void tile_bind(Lowering *l, const Value *value, Tile tile) {

@@ -126,13 +126,6 @@ static void lay_rows(Variant *variant, int most_vectors) {
                 rows.repeat > 1 ? "s" : "", loop_name(s->main));
 }
 
-static bool stores_along(const Survey *s, const Op *axis) {
-    VEC_FOR(access, &s->accesses)
-        if (access->along == axis && access->op->kind == OP_STORE)
-            return true;
-    return false;
-}
-
 static void lay_points(Variant *variant) {
     const Survey *s = &variant->survey;
     Op *lanes = lane_axis(s), *crossing = s->has_loops ? NULL : crossing_axis(s, lanes);

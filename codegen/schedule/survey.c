@@ -167,6 +167,13 @@ double survey_weight_along(const Survey *s, const Op *loop) {
     return weight;
 }
 
+bool stores_along(const Survey *s, const Op *axis) {
+    VEC_FOR(access, &s->accesses)
+        if (access->along == axis && access->op->kind == OP_STORE)
+            return true;
+    return false;
+}
+
 int survey_vector(const Survey *s, const Op *loop) {
     int vector = 1;
     VEC_FOR(access, &s->accesses) {

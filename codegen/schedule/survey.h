@@ -58,6 +58,7 @@ static inline bool survey_host_knows_range(const Survey *s, const Op *loop) {
 bool index_depends_on(const Survey *s, const Op *access, const Op *loop);
 /* The weight of the accesses that lie along a loop, or near it. */
 double survey_weight_along(const Survey *s, const Op *loop);
+bool stores_along(const Survey *s, const Op *axis);
 /* How many of a loop's indices fill the widest access, for the narrowest element along it; 1 if nothing is. */
 int survey_vector(const Survey *s, const Op *loop);
 /* The same for the widest element that is stored along it. Two such vectors in a row would each fill half of their
