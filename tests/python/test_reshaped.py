@@ -70,7 +70,7 @@ class Reshaped(unittest.TestCase):
             each b in 1..B, p in P { y[b, c, p] = x[b, c, p] - total + i32(b); }
           }
         }"""
-        kept = [(9, 3, 8), (20, 2, 36)]  # The others are odd, split, or not in pieces.
+        kept = [(9, 3, 8), (14, 2, 36)]  # The others are odd, split, or not in pieces.
         for shape in [*kept, (40, 2, 49), (70, 2, 100), (2, 3, 12), (1, 3, 4), (5, 2, 0)]:
             x = self.rng.integers(-99, 99, shape, "i4")
             expected = x[1:] - x[1:].sum((0, 2), keepdims=True) + np.arange(1, len(x))[:, None, None]
