@@ -43,15 +43,41 @@ static bool keep_function(Job *job, const char *symbol) {
 }
 
 /* bodies.tile may well import bodies.h. */
-static bool spares_inputs(Job *job, const char *folder, const char *name) {
-    const char *header = arena_printf(job->arena, "%s/%s.h", folder, name);
+static bool spares_inputs(Job *job, const char *path, const char *option) {
     struct stat output, input;
     VEC_FOR(source, &job->files_read)
-        if (stat(header, &output) == 0 && stat((*source)->path, &input) == 0 && input.st_dev == output.st_dev &&
+        if (stat(path, &output) == 0 && stat((*source)->path, &input) == 0 && input.st_dev == output.st_dev &&
             input.st_ino == output.st_ino)
-            return job_fail(job, "the generated %s.h would replace the imported '%s'; choose another place with -o",
-                            name, (*source)->path);
+            return job_fail(job, "the generated %s would replace the %s '%s'; choose another place with %s",
+                            path_name(path), source == job->files_read.items ? "source" : "imported", (*source)->path,
+                            option);
     return true;
+}
+
+/* With its folder on the include path, the generated header would stand in for one that it needs. */
+static bool check_name(Job *job, const char *name) {
+    static const char *const needed[] = {"kiln", "stdbool", "stddef", "stdint"};
+    for (int i = 0; i < COUNT_OF(needed); i++)
+        if (strcmp(name, needed[i]) == 0)
+            return job_fail(job, "the generated %s.h would hide the <%s.h> that it needs; choose another name with -o",
+                            name, name);
+    return true;
+}
+
+/* No output may take the place of an input, or of another output. */
+static bool check_places(Job *job, const char *folder, const char *name) {
+    static const char *const forms[][2] = {{"", ".h"}, {"", ".c"}, {"", ".cpu.o"}, {"lib", ".so"}};
+    const char *depfile = job->options.depfile;
+    const char *real = path_real_folder(job->arena, folder);
+    const char *beside = depfile ? path_real_folder(job->arena, path_folder(job->arena, depfile)) : NULL;
+    for (int i = 0; i < COUNT_OF(forms); i++) {
+        const char *file = arena_printf(job->arena, "%s%s%s", forms[i][0], name, forms[i][1]);
+        if (!spares_inputs(job, arena_printf(job->arena, "%s/%s", folder, file), "-o"))
+            return false;
+        if (real && beside && strcmp(real, beside) == 0 && strcmp(path_name(depfile), file) == 0)
+            return job_fail(job, "'%s' is a name of the generated code; choose another with --depfile", depfile);
+    }
+    return !depfile || spares_inputs(job, depfile, "--depfile");
 }
 
 static bool build(Job *job) {
@@ -64,9 +90,9 @@ static bool build(Job *job) {
     Generated generated = generated_start(job, *name ? name : job_file_stem(job));
     generated.file.folder = path_real_folder(job->arena, folder);
     Pipeline pipeline;
-    if (!pipeline_start_file(job, &pipeline) || !spares_inputs(job, folder, generated.file.name) ||
-        !pipeline_optimise(&pipeline) || !add_targets(&generated, &pipeline) || !generate_all(&generated) ||
-        job->diags->num_errors)
+    if (!pipeline_start_file(job, &pipeline) || !check_name(job, generated.file.name) ||
+        !check_places(job, folder, generated.file.name) || !pipeline_optimise(&pipeline) ||
+        !add_targets(&generated, &pipeline) || !generate_all(&generated) || job->diags->num_errors)
         return false;
 
     Outputs outputs = outputs_begin(folder, job->diags);

@@ -7,7 +7,7 @@
 
 static void print_make_path(Text *out, const char *path) {
     for (const char *at = path; *at; at++)
-        text_printf(out, "%s%c", *at == '$' ? "$" : strchr(" \t#", *at) ? "\\" : "", *at);
+        text_printf(out, "%s%c", *at == '$' ? "$" : strchr(" \t#:", *at) ? "\\" : "", *at);
 }
 
 bool depfile_write(Job *job, const char *path, const char *target) {

@@ -138,6 +138,19 @@ static bool can_be_included(const char *name) {
     return true;
 }
 
+static void check_records(const HostFile *file, const StructTypeList *records, Diagnostics *diags) {
+    VEC_FOR(record, records) {
+        if (!can_be_included(record_include_path(file, *record)))
+            diag_error(diags, (Span){0}, "C cannot #include %s; rename or move it",
+                       c_string(file->arena, (*record)->header));
+        for (const StructType **other = records->items; other < record; other++)
+            if (strcmp((*other)->c_name, (*record)->c_name) == 0)
+                diag_error(diags, (Span){0},
+                           "kernels take two different structs named '%s', from '%s' and '%s'; rename one",
+                           (*record)->name, (*other)->header, (*record)->header);
+    }
+}
+
 bool host_emit(const HostFile *file, Diagnostics *diags, Text *header, Text *source) {
     int old_errors = diags->num_errors;
     if (!can_be_included(file->name))
@@ -145,10 +158,7 @@ bool host_emit(const HostFile *file, Diagnostics *diags, Text *header, Text *sou
                    c_string(file->arena, file->name));
     CFunctionList functions = group_instances(file, diags);
     StructTypeList records = functions_records(&functions, file->arena);
-    VEC_FOR(record, &records)
-        if (!can_be_included(record_include_path(file, *record)))
-            diag_error(diags, (Span){0}, "C cannot #include %s; rename or move it",
-                       c_string(file->arena, (*record)->header));
+    check_records(file, &records, diags);
     if (diags->num_errors != old_errors)
         return false;
     write_header(file, &functions, header);

@@ -62,9 +62,9 @@ static int add_struct_array(Arena *arena, Lists *lists, const Op *param, const c
     return 1 + array_rank(array);
 }
 
-static Lists public_lists(Arena *arena, const OpList *params, const char *const *names) {
+static Lists public_lists(Arena *arena, const OpList *params, const char *stream, const char *const *names) {
     Lists lists = {0};
-    add(arena, &lists, "kiln_stream *stream", "stream");
+    add(arena, &lists, arena_printf(arena, "kiln_stream *%s", stream), stream);
     for (int i = 0; i < params->count;) {
         const Op *param = params->items[i];
         const StructType *record = param_record(param);
@@ -91,7 +91,7 @@ void declare_with_structs(Text *out, const CFunction *function) {
         name = name ? arena_strndup(arena, name, strcspn(name, ".")) : "_";
         names[i] = arena_printf(arena, "/* %s */", c_identifier(arena, name));
     }
-    Lists lists = public_lists(arena, &function->params, names);
+    Lists lists = public_lists(arena, &function->params, "/* stream */", names);
     write_list(out, arena_printf(arena, "kiln_status %s(", function->name), lists.declared.items, lists.declared.count,
                ");");
 }
@@ -114,7 +114,7 @@ void write_struct_functions(HostEmitter *e, const CFunctionList *functions) {
         const char **names = ARENA_ARRAY(e->arena, const char *, function->params.count);
         for (int i = 0; i < function->params.count; i++)
             names[i] = arena_printf(e->arena, "kiln_%d", i);
-        Lists lists = public_lists(e->arena, &function->params, names);
+        Lists lists = public_lists(e->arena, &function->params, "kiln_queue", names);
         write_list(&e->out, arena_printf(e->arena, "kiln_status %s(", function->name), lists.declared.items,
                    lists.declared.count, ") {");
         write_list(&e->out, arena_printf(e->arena, "    return %s(", function->entry), lists.passed.items,

@@ -214,6 +214,23 @@ class Build(InFolder):
         self.assertEqual(self.names("gen"), ["k.c", "k.h"])
         self.assertEqual((self.folder / "gen/k.h").read_text(), "old")
 
+    def test_no_output_replaces_or_hides_another_file(self):
+        (self.folder / "other.c").write_text(DOUBLE, encoding="utf-8")
+        for words, message in (
+            (["twice.tile", "--depfile=./twice.tile"], "would replace the source"),
+            (["other.c"], "would replace the source"),
+            (["twice.tile", "-ogen/k", "--depfile=gen/../gen/k.h"], "is a name of the generated code"),
+            (["twice.tile", "-ogen/kiln"], "would hide the <kiln.h>"),
+            (["twice.tile", "-ogen/stdint"], "would hide the <stdint.h>"),
+        ):
+            self.assertIn(message, self.kiln("build", *words, status=1).stderr)
+            self.assertEqual([path.read_text(encoding="utf-8") for path in self.folder.iterdir()], [DOUBLE] * 2)
+
+    def test_a_depfile_quotes_its_paths(self):
+        (self.folder / "twice.tile").rename(self.folder / "a: $b #.tile")
+        self.kiln("build", "a: $b #.tile", "--target=cpu", "-ok", "--depfile=k.d")
+        self.assertEqual((self.folder / "k.d").read_text(), "k.c: \\\n  a\\:\\ $$b\\ \\#.tile\n")
+
 
 class Cache(InFolder):
     def check_run(self, cache="cache", **environment):

@@ -22,6 +22,7 @@ HEADER = """\ufeff#pragma once\r
 #define name "a string"
 #define SQUARE(x) ((x) * (x))
 #define BRACE }
+#define stream 7
 enum Kind { GAS = -2, STAR };
 typedef struct { char tag; double mass; bool live; float x; int16_t id; enum Kind kind; } Body;
 typedef struct { float x, y, z, w; } Point;
@@ -69,9 +70,9 @@ int main(void) {
     Body from[4] = {{'a', 1e100, true, 1, -300, STAR}}, to[2], top;
     Body third = {'c', 2e100, false, 5, 7, GAS};
     struct Step step = {0.25f, 2};
-    kiln_stream *stream;
+    kiln_stream *queue;
     from[2] = third;
-    return kiln_open(KILN_CPU, 0, &stream) || launch_drift(stream, step, from, 2, to, &top, 2) || kiln_sync(stream) ||
+    return kiln_open(KILN_CPU, 0, &queue) || launch_drift(queue, step, from, 2, to, &top, 2) || kiln_sync(queue) ||
            to[0].x != 1.5f || to[0].id != WIDTH - 300 || to[0].live || to[1].mass != 2e100 || top.tag != 'c';
 }
 """
@@ -217,6 +218,13 @@ class Headers(unittest.TestCase):
           fn swap(p: Alias) = Tag(p.b, p.a);
           kernel k(x: Pair[N], out y: Alias[N]) { grid i in N { y[i] = swap(x[i]); } }"""
         self.assertEqual(run(self.write("k.tile", text), "cpu", x="[[1, 2]]")["y"].tolist(), [(2, 1)])
+
+    def test_two_structs_of_one_name_cannot_share_a_launcher(self):
+        self.write("a.h", "typedef struct { int a; } Cell;")
+        self.write("b.h", "typedef struct { double a, b; } Cell;")
+        self.write("b.tile", 'import "b.h" (Cell); kernel b(x: Cell[N]) {}')
+        self.write("k.tile", 'import "a.h" (Cell); import "b.tile"; kernel a(x: Cell[N]) {}')
+        self.assertIn("two different structs named 'Cell'", self.kiln("build", "k.tile").stderr)
 
     def test_a_folder_may_have_any_name(self):
         folder = 'é "a"\n#error b'
