@@ -204,10 +204,9 @@ bool survey_has_irregular_axis(const Survey *s) {
 bool loop_is_plain(const Survey *s, const Op *loop) { return !loop_is_irregular(s, loop) && !loop_holds_loops(loop); }
 
 const Op *survey_team_of(const Survey *s, const Op *op) {
-    VEC_FOR(team, &s->teams)
-        if (op_is_within(op, *team))
-            return *team;
-    return NULL;
+    while (op && !map_get(&s->team_set, op))
+        op = op_parent(op);
+    return op;
 }
 
 /* The team loop that an access loads a row in, if that is a plain one over the main loop's range. */
@@ -271,7 +270,8 @@ Survey survey_grid(Op *grid, const Target *target, Arena *arena) {
                 .arena = arena,
                 .deps = dependence_analyse(grid, arena),
                 .axes = grid_axes(grid, arena),
-                .irregular = {.arena = arena}};
+                .irregular = {.arena = arena},
+                .team_set = {.arena = arena}};
     FOR_NESTED_OPS(op, loop_body(grid)) {
         s.num_ops++;
         s.has_loops |= op_repeats(op) && !is_axis(&s, op) && !loop_is_small(op);
@@ -280,9 +280,13 @@ Survey survey_grid(Op *grid, const Target *target, Arena *arena) {
             VEC_PUSH(arena, &s.accesses, describe_access(&s, op));
     }
     choose_teams(&s, loop_body(grid));
-    VEC_FOR(team, &s.teams)
-        if (!s.main || survey_weight_along(&s, *team) > survey_weight_along(&s, s.main))
-            s.main = *team;
+    double heaviest = -1;
+    VEC_FOR(team, &s.teams) {
+        map_put(&s.team_set, *team, *team);
+        double weight = survey_weight_along(&s, *team);
+        s.main = weight > heaviest ? *team : s.main;
+        heaviest = weight > heaviest ? weight : heaviest;
+    }
     FOR_NESTED_OPS(op, loop_body(grid))
         if (op->kind == OP_SCRATCH)
             count_scratch(&s, op);

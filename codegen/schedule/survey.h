@@ -30,6 +30,7 @@ typedef struct {
     Op *main;     // The heaviest of those, or NULL.
     TrafficList accesses;
     Map irregular;
+    Map team_set; // The same loops as `teams`.
     int num_ops;
     bool has_loops;               // Other than the axes and small loops.
     int64_t team_scratch_bytes;   // Of each point, declared outside the team loops.

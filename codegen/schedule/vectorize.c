@@ -20,6 +20,7 @@ typedef struct {
     Builder *head;
     DemandList demands;
     Value *condition;
+    double written; // The weight of the writes to device memory.
     int widest_bytes;
     bool shifted;
 } Vectorizer;
@@ -69,15 +70,20 @@ static bool is_in_registers(const Vectorizer *v, const Value *array) {
     return team_layout(v->survey->grid).spread == 1;
 }
 
+static double written_weight(const Survey *s) {
+    double written = 0;
+    VEC_FOR(access, &s->accesses)
+        if (op_has(access->op, WRITES) && array_space(access_array(access->op)) == SPACE_DEVICE)
+            written += access->weight;
+    return written;
+}
+
 /* Caches gain nothing from holding what only one access of one point touches. Measured on an H100, saying so speeds
  * up a kernel that mostly reads by up to 7%, and slows one that writes as much by 1 to 3%. */
-static bool is_streamed(const Survey *s, const Traffic *access) {
+static bool is_streamed(const Vectorizer *v, const Traffic *access) {
+    const Survey *s = v->survey;
     const Value *array = access_array(access->op);
-    double written = 0;
-    VEC_FOR(other, &s->accesses)
-        written +=
-            op_has(other->op, WRITES) && array_space(access_array(other->op)) == SPACE_DEVICE ? other->weight : 0;
-    if (written * 4 > access->weight)
+    if (v->written * 4 > access->weight)
         return false;
     LoopSet varies = 0;
     for (int axis = 0; axis < array_rank(array); axis++)
@@ -108,7 +114,7 @@ static void require_aligned(Vectorizer *v, Value *array, int width) {
 static void mark(Vectorizer *v, const Traffic *access, int width) {
     op_set_attr(access->op, ATTR_VECTOR, width);
     op_set_attr(access->op, ATTR_ALONG, loop_depth(&v->survey->deps, access->along));
-    if (is_streamed(v->survey, access))
+    if (is_streamed(v, access))
         op_set_attr(access->op, ATTR_STREAMING, 1);
     if (runs_backward(&v->survey->deps, access->op, access->along))
         op_set_attr(access->op, ATTR_BACKWARD, 1);
@@ -148,8 +154,8 @@ static void vectorize_loop(Vectorizer *v, Op *loop) {
     bool shifts = anchor && can_shift(v, loop, anchor->op) &&
                   !ensure_aligned_offset(&s->deps, anchor->op, loop, width_of(s, anchor->op, layout.vector), NULL);
     VEC_FOR(access, &s->accesses) {
-        int width = width_of(s, access->op, layout.vector);
-        if (!can_be_vector(access, loop) || width == 1 || is_in_registers(v, access_array(access->op)))
+        int width = can_be_vector(access, loop) ? width_of(s, access->op, layout.vector) : 1;
+        if (width == 1 || is_in_registers(v, access_array(access->op)))
             continue;
         if (shifts ? offsets_match(access->op, anchor->op)
                    : ensure_aligned_offset(&s->deps, access->op, loop, width, demands))
@@ -197,7 +203,8 @@ static void share_quotients(Vectorizer *v, const Op *loop) {
 }
 
 Value *vectorize(Variant *variant, Builder *head) {
-    Vectorizer v = {variant, &variant->survey, head, .condition = const_bool(head->fn, true)};
+    Vectorizer v = {variant, &variant->survey, head, .condition = const_bool(head->fn, true),
+                    .written = written_weight(&variant->survey)};
     OpList loops = {0};
     VEC_PUSH(v.survey->arena, &loops, v.survey->grid);
     FOR_NESTED_OPS(op, loop_body(v.survey->grid))

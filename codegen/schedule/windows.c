@@ -57,9 +57,8 @@ bool can_cover(const Survey *s, const Op *load, const Op *loop, int vector) {
 
 OpList cover_loads(const Survey *s, const Op *loop, DemandList *demands) {
     OpList covered = {0};
-    VEC_FOR(access, &s->accesses) {
-        Op *load = access->op;
-        int width = op_is_within(load, loop) ? cover_width(s, load, loop, loop_layout(loop).vector, true, demands) : 0;
+    FOR_NESTED_OPS(load, loop_body(loop)) {
+        int width = load->kind == OP_LOAD ? cover_width(s, load, loop, loop_layout(loop).vector, true, demands) : 0;
         if (width > 1) {
             op_set_attr(load, ATTR_COVER, width);
             op_set_attr(load, ATTR_ALONG, loop_depth(&s->deps, loop));
