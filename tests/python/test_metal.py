@@ -85,6 +85,14 @@ class Metal(unittest.TestCase):
                 self.assertEqual(process.returncode, bool(error), process.stderr)
                 self.assertIn(error, process.stderr)
 
+    def test_a_split_never_takes_a_grid_past_that_limit(self):
+        x = np.arange(70_000, dtype="i4") % 7
+        for count, loop in ((13, "N"), (30, "N"), (10, "ends[i]..ends[i + 1]"), (30, "ends[i]..ends[i + 1]")):
+            sums = " ".join(f"y[i, {k}] = sum(x[j] ^ {k} for j in {loop});" for k in range(count))
+            source = f"kernel k(x: i32[N], ends: i32[2], out y: i32[1, {count}]) {{ grid i in 1 {{ {sums} }} }}"
+            y = run(source, "metal", x=x, ends=np.array([0, len(x)], "i4"))["y"]
+            self.assertEqual(y[0].tolist(), [(x ^ k).sum() for k in range(count)])
+
 
 @unittest.skipUnless("metal" in TARGETS and HAS_STAND_IN, "there is no stand-in")
 class StandIn(unittest.TestCase):

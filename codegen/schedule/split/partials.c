@@ -13,6 +13,8 @@ static ValueList accumulators_of(const Op *reduce, Arena *arena) {
     return list;
 }
 
+int partial_arrays(const Site *site) { return accumulators_of(site->loop, site->arena).count; }
+
 int64_t partial_bytes(const Site *site) {
     ValueList accumulators = accumulators_of(site->loop, site->arena);
     int64_t bytes = 0;

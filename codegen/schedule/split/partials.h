@@ -13,6 +13,7 @@ typedef struct {
     ValueList arrays;
 } Partials;
 
+int partial_arrays(const Site *site);
 /* Of one partial result of the site's loop. */
 int64_t partial_bytes(const Site *site);
 Partials partials_create(Builder *host, const Site *site, int first_axis, ChunkAxis chunk_axis, Value *num_chunks);

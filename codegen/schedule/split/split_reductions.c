@@ -11,7 +11,10 @@
 #include "compiler/ir/clone.h"
 #include "compiler/passes/nest.h"
 
-enum { MAX_SPLITS = 8 }; // Of one grid. Each adds launches to compile.
+enum {
+    MAX_SPLITS = 8,  // Of one grid. Each adds launches to compile.
+    PLAN_ARRAYS = 5, // The most tables that a split of loaded ranges adds.
+};
 
 /* Which of a grid's loops are split. */
 typedef enum {
@@ -51,11 +54,30 @@ static bool is_candidate(Splitter *s, Op *op) {
            !value_is_inside(loop_lo(op), s->grid) && !value_is_inside(loop_hi(op), s->grid);
 }
 
+/* A launch that merges early holds both the partial results and the merged ones. */
+static bool has_room_for_arrays(Splitter *s, const Site *site) {
+    Map arrays = {.arena = &s->arena};
+    FOR_NESTED_OPS(op, loop_body(s->grid))
+        VEC_FOR(use, &op->operands)
+            if (value_is_array((*use)->value) && !value_is_inside((*use)->value, s->grid))
+                map_put(&arrays, (*use)->value, op);
+    int needed = (int)arrays.count + 2 * partial_arrays(site) + (site_is_regular(site) ? 0 : PLAN_ARRAYS);
+    return needed <= s->target->max_arrays;
+}
+
+/* As site_find, within the target's limits. */
+static const char *find_obstacle(Splitter *s, Op *loop, Site *site) {
+    const char *obstacle = site_find(site, &s->arena, s->grid, loop);
+    if (!obstacle && s->target->max_arrays && !has_room_for_arrays(s, site))
+        return "its partial results would take more arrays than a launch may use";
+    return obstacle;
+}
+
 /* Finds the next loop, from `op` on, for which some launch might want a split. */
 static bool find_site(Splitter *s, Op *op, Site *site, Cut *cut) {
     for (; op; op = op_walk_next(op, loop_body(s->grid))) {
         if (!is_candidate(s, op) || loop_constant_extent(op) == 0 || (!has_word(op) && loop_is_small(op)) ||
-            site_find(site, &s->arena, s->grid, op))
+            find_obstacle(s, op, site))
             continue;
         Builder host = builder_before(s->grid);
         *cut = site_cut(site, &host, s->target);
@@ -81,7 +103,7 @@ static void review_words(Splitter *s) {
         if (op->kind != OP_REDUCE || !has_word(op))
             continue;
         Site site;
-        const char *obstacle = site_find(&site, &s->arena, s->grid, op);
+        const char *obstacle = find_obstacle(s, op, &site);
         if (last && op_is_within(op, last))
             obstacle = arena_printf(&s->arena, "the reduction over '%s' around it is split", loop_name(last));
         else if (!obstacle && count++ >= MAX_SPLITS)
@@ -174,7 +196,7 @@ static void split_long_rows(Splitter *s) {
             continue;
         Site site;
         bool can_split = (op->kind == OP_REDUCE ? is_candidate(s, op) : op->kind != OP_SCAN && ends_point(s, op)) &&
-                         !op_has_attr(op, ATTR_STAGES) && !site_find(&site, &s->arena, s->grid, op) &&
+                         !op_has_attr(op, ATTR_STAGES) && !find_obstacle(s, op, &site) &&
                          (!site.needs_loops || (count > 0 && all_are_split));
         Builder host = builder_before(s->grid);
         Cut cut = can_split ? site_cut_outliers(&site, &host, s->target) : (Cut){0};
