@@ -48,13 +48,14 @@ static int scan(Lexer *lexer, Token *token) {
         exponent = [eE] [+-]? digits;
         integer = digits | '0x' [0-9a-fA-F]+;
         float = digits "." digits exponent? | digits exponent;
+        rest = [^\r\n\x00]*;
         letter = [a-zA-Z_];
         plain = [^"\\\n\x00];
 
         "\x00"            { return end_of_text(lexer, token); }
         [ \t\f\v]+        { continue; }
         "\r"? "\n" | "\r" { start_line(lexer, token); continue; }
-        "//" [^\r\n\x00]* { continue; }
+        "//" rest         { continue; }
         "/*"              { if (skip_comment(lexer, token)) continue; return bad(token, "this comment has no end"); }
 
         "import"    { return TOKEN_IMPORT; }
@@ -117,11 +118,18 @@ static int scan(Lexer *lexer, Token *token) {
         "^="  { return TOKEN_XOR_ASSIGN; }
         [-+*/%&|^~!<>=?:;,.(){}[\]] { return *token->place.start; }
 
+        "#" ("include" | "define" | "pragma") rest {
+            return bad(token, "Kiln has no preprocessor; use import, const, or a schedule word such as unroll");
+        }
         [\x80-\xff]+ { return bad(token, "only comments and strings may hold characters outside ASCII"); }
-        "#"          { return bad(token, "unexpected character '#'; a comment starts with //"); }
+        "#" rest     { return bad(token, "unexpected character '#'; a comment starts with //"); }
         *            { return bad(token, "unexpected character"); }
         */
     }
+}
+
+bool token_ends_statement(Token token) {
+    return token.kind == ';' || token.kind == '{' || token.kind == '}' || token.kind == TOKEN_END;
 }
 
 Token lexer_next(Lexer *lexer) {

@@ -61,6 +61,7 @@ static int peek_kind(Lexer ahead) { return lexer_next(&ahead).kind; }
 /* Skips from the unexpected token on. Returns false if the next item came first. */
 static bool skip_statement(Parser *p) {
     p->lexer = p->before_token;
+    bool in_for_header = p->first.kind == TOKEN_FOR && p->token.kind == TOKEN_FOR; // In C's, `;` ends nothing.
     for (int depth = 0;;) {
         p->before_token = p->lexer;
         Token token = lexer_next(&p->lexer);
@@ -71,7 +72,9 @@ static bool skip_statement(Parser *p) {
             return true;
         }
         depth += (token.kind == '{') - (token.kind == '}');
-        if (depth == 0 && (token.kind == ';' || (token.kind == '}' && peek_kind(p->lexer) != TOKEN_ELSE)))
+        in_for_header &= token.kind != ')' && token.kind != '{';
+        if (depth == 0 && !in_for_header &&
+            (token.kind == ';' || (token.kind == '}' && peek_kind(p->lexer) != TOKEN_ELSE)))
             return true;
     }
 }
@@ -91,11 +94,17 @@ int parser_next_token(Parser *p, const char **text, Place *place) {
         return TOKEN_END;
     if (p->recovering) {
         p->recovering = false;
-        return skip_statement(p) ? TOKEN_RESUME : TOKEN_END;
+        bool resumes = skip_statement(p);
+        p->at_statement = true;
+        return resumes ? TOKEN_RESUME : TOKEN_END;
     }
+    p->before_previous = p->previous;
     p->previous = p->token;
     p->before_token = p->lexer;
     Token token = p->token = lexer_next(&p->lexer);
+    if (p->at_statement || token_ends_statement(p->previous))
+        p->first = token;
+    p->at_statement = false;
     if (is_item_keyword(token.kind) && p->item_column == 0)
         p->item_column = token.place.column;
     *place = token.place;

@@ -284,6 +284,6 @@ static int yyreport_syntax_error(const yypcontext_t *context, Parser *p) {
     int count = yypcontext_expected_tokens(context, kinds, YYNTOKENS);
     for (int i = 0; i < count; i++)
         wanted[i] = yysymbol_name(kinds[i]);
-    parser_report(p, wanted, count);
+    parser_report(p, (Wanted){wanted, count});
     return 0;
 }

@@ -22,6 +22,8 @@ typedef struct {
 } Lexer;
 
 Token lexer_next(Lexer *lexer);
+/* Whether it is a `;`, a brace or the end of the file. */
+bool token_ends_statement(Token token);
 
 typedef struct {
     Ast *ast;
@@ -29,10 +31,12 @@ typedef struct {
     Diagnostics *diags;
     Node *file;
     Lexer lexer, before_token;
-    Token token, previous; // The last two that the grammar was given.
-    int item_column;       // Where top-level items start: the column of the first.
-    bool recovering;       // The grammar waits for the rest of a bad statement to be skipped.
-    bool gave_up;          // A limit was passed.
+    Token token, previous, before_previous; // The last three that the grammar was given.
+    Token first;                            // Of the statement or the item in hand.
+    int item_column;                        // Where top-level items start: the column of the first.
+    bool at_statement;                      // A bad statement has just been skipped, so the next token starts one.
+    bool recovering;                        // The grammar waits for the rest of a bad statement to be skipped.
+    bool gave_up;                           // A limit was passed.
 } Parser;
 
 // ---- Building the tree: tree.c
@@ -59,7 +63,16 @@ const char *tree_excerpt(Parser *p, Place place);
 /* The next token's code. `text` receives a name, a number's digits or a string's characters. */
 int parser_next_token(Parser *p, const char **text, Place *place);
 
-// ---- Syntax errors: syntax_error.c
+// ---- Syntax errors: syntax_error.c and habits.c
 
-/* Reports the last token as unexpected. `spellings` are the grammar's, of the tokens that could stand there. */
-void parser_report(Parser *p, const char *const *spellings, int count);
+/* The grammar's spellings of the tokens that could stand where the unexpected one does. */
+typedef struct {
+    const char *const *spellings;
+    int count;
+} Wanted;
+
+bool wants(Wanted wanted, const char *spelling);
+/* Reports the last token as unexpected. */
+void parser_report(Parser *p, Wanted wanted);
+/* Reports the error as another language's syntax, if it is that. */
+bool parser_report_habit(Parser *p, Wanted wanted);

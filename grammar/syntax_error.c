@@ -4,12 +4,7 @@
 #include <ctype.h>
 #include <string.h>
 
-typedef struct {
-    const char *const *spellings;
-    int count;
-} Wanted;
-
-static bool wants(Wanted wanted, const char *spelling) {
+bool wants(Wanted wanted, const char *spelling) {
     for (int i = 0; i < wanted.count; i++)
         if (strcmp(wanted.spellings[i], spelling) == 0)
             return true;
@@ -60,7 +55,7 @@ static const char *describe_found(Parser *p, Token token) {
     return arena_printf(p->ast->arena, "'%.*s'", length < MAX_BYTES ? length : MAX_BYTES, token.place.start);
 }
 
-/* Advice for the habits of other languages. */
+/* Advice that the unexpected token alone suggests. */
 static const char *hint(Token token, Wanted wanted) {
     int kind = token.kind;
     bool compares =
@@ -71,8 +66,6 @@ static const char *hint(Token token, Wanted wanted) {
         return "; to compare, write ==";
     if (kind == ':' && wants(wanted, "+:"))
         return "; a slice is written START +: SIZE";
-    if (kind == TOKEN_FOR && wants(wanted, "let"))
-        return "; a loop is a grid, an each, a scan or a while";
     if (kind == TOKEN_ATOMIC && wants(wanted, "true"))
         return "; an atomic is a statement, or the whole right side of a let";
     if ((kind == TOKEN_FN || kind == TOKEN_CONST) && wants(wanted, "let"))
@@ -81,11 +74,10 @@ static const char *hint(Token token, Wanted wanted) {
     return is_reserved(token) && needs_name && !token.starts_line ? ", which is a reserved word" : "";
 }
 
-void parser_report(Parser *p, const char *const *spellings, int count) {
-    Wanted wanted = {spellings, count};
+void parser_report(Parser *p, Wanted wanted) {
     Token token = p->token;
     p->recovering = true;
-    if (p->gave_up)
+    if (p->gave_up || (token.kind != TOKEN_BAD && parser_report_habit(p, wanted)))
         return;
     if (token.kind == TOKEN_BAD) {
         diag_error(p->diags, parser_span(p, token.place), "%s", token.problem);
