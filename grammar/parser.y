@@ -57,7 +57,7 @@ static void tile_error(const Place *place, Parser *p, const char *message) {
 %type <node> item function name names generics generic_list generic alternatives params param_list param
 %type <node> type types annotation block statements statement if pattern patterns value atomic
 %type <node> binders binder words atoms atom filter subscripts subscript arguments expressions generic_arguments
-%type <node> expression comparison arithmetic unary postfix primary call number
+%type <node> expression comparison arithmetic unary postfix primary call method number
 %type <op> assign compare
 
 %right '?' ':'
@@ -140,6 +140,7 @@ statement: block
     | postfix assign value ';'                         { $$ = tree_with_operator(NODE(@$, ASSIGN, $1, $3), $assign); }
     | atomic ';'
     | call ';'
+    | method ';'
     | NAME '<' generic_arguments[generics] '>' '(' arguments ')' ';'
                                                        { $$ = NAMED(@NAME, CALL, $NAME, $arguments, $generics); }
     | "grid" block                                     { $$ = NODE(@1, GRID, EMPTY(@1), $block); }
@@ -244,6 +245,10 @@ unary: postfix
 postfix: primary
     | postfix[base] '[' subscripts comma ']'           { $$ = NODE(@$, INDEX, $base, $subscripts); }
     | postfix[base] '.' NAME                           { $$ = NAMED(@$, FIELD, $NAME, $base); }
+    | method
+
+/* Never valid. It is parsed so that the front end, which knows the names, can say what to write for `tl.exp(x)`. */
+method: postfix[base] '.' call                         { $$ = NAMED(@$, METHOD, $call->text, $base); }
 
 primary: name
     | number

@@ -106,7 +106,14 @@ void resolve_function(Resolver *r, Symbol *function) {
     r->context = outer;
 }
 
-static bool names_type(const Node *node) {
+static bool is_unknown(const Resolver *r, const Node *node) {
+    return node->kind == NODE_NAME && !node->symbol && !scope_find(r, node->text, WANT_VALUE);
+}
+
+/* Another language's name for a type counts, so that `<T: float>` is one mistake. */
+static bool means_type(Resolver *r, const Node *node) {
+    if (is_unknown(r, node))
+        return foreign_type(r, node->text);
     return node->kind == NODE_NAME && node->symbol && node->symbol->kind == SYMBOL_TYPE;
 }
 
@@ -116,8 +123,7 @@ static void resolve_kernel(Resolver *r, Symbol *kernel) {
     VEC_FOR(generic, generics)
         VEC_FOR(alternative, &(*generic)->children) {
             const Node *first = node_child(*generic, 0);
-            if ((*alternative)->kind == NODE_NAME && names_type(first) &&
-                !scope_find(r, (*alternative)->text, WANT_VALUE))
+            if (is_unknown(r, *alternative) && (means_type(r, first) || means_type(r, *alternative)))
                 scope_bind(r, *alternative, WANT_TYPE);
             else
                 resolve_expression(r, *alternative);
@@ -125,7 +131,7 @@ static void resolve_kernel(Resolver *r, Symbol *kernel) {
     VEC_FOR(generic, generics) {
         SymbolKind kind = SYMBOL_GENERIC;
         VEC_FOR(alternative, &(*generic)->children)
-            kind = names_type(*alternative) ? SYMBOL_TYPE : kind;
+            kind = means_type(r, *alternative) ? SYMBOL_TYPE : kind;
         scope_declare_once(r, *generic, kind, 0)->define = program_use_define(r->program, (*generic)->text);
     }
     resolve_params(r, kernel, 0);
@@ -147,7 +153,8 @@ static void resolve_item(Resolver *r, Symbol *item) {
 
 void program_resolve(Program *program) {
     VEC_FOR(file, &program->files) {
-        Resolver r = {.program = program, .file = *file, .innermost.arena = program->arena};
+        Resolver r = {
+            .program = program, .file = *file, .innermost.arena = program->arena, .undeclared.arena = program->arena};
         VEC_FOR(item, &(*file)->items)
             resolve_item(&r, *item);
     }

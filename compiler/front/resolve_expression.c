@@ -144,6 +144,31 @@ static void resolve_name(Resolver *r, Node *node) {
         resolver_reject(r, node, "'%s' is %s, not a value; it can only be called", node->text, symbol_describe(symbol));
 }
 
+/* What to write for the last name of `tl.exp(x)`, `x.sum()` or `np.inf`. */
+static const char *advise_member(Resolver *r, const Node *node) {
+    Want want = node->kind == NODE_METHOD ? WANT_CALLEE : WANT_VALUE;
+    const Symbol *symbol = map_get(&r->program->builtins.names, node->text);
+    if (!symbol && want == WANT_CALLEE)
+        symbol = scope_find(r, node->text, want);
+    if (is_reduction(symbol) && !is_builtin(symbol, BUILTIN_REDUCE))
+        return arena_printf(r->program->arena, "; write %s(x[j] for j in N)", node->text);
+    if (symbol)
+        return arena_printf(r->program->arena, "; write %s%s", node->text, want == WANT_CALLEE ? "(...)" : "");
+    const char *advice = foreign_advice(r, node->text, want);
+    advice = advice ? advice : foreign_advice(r, node->text, WANT_TYPE);
+    return arena_printf(r->program->arena, ", and no '%s'%s", node->text, advice ? advice : "");
+}
+
+static void resolve_member(Resolver *r, Node *node) {
+    const char *library = foreign_library(r, node_child(node, 0));
+    if (library)
+        resolver_reject(r, node, "Kiln has no '%s.' prefix%s", library, advise_member(r, node));
+    else if (node->kind == NODE_METHOD)
+        resolver_reject(r, node, "Kiln has no methods%s", advise_member(r, node));
+    else
+        resolve_children(r, node);
+}
+
 void resolve_window(Resolver *r, Node *node) {
     if (node->kind != NODE_INDEX) {
         resolve_expression(r, node);
@@ -161,6 +186,8 @@ void resolve_expression(Resolver *r, Node *node) {
     case NODE_NAME: resolve_name(r, node); return;
     case NODE_CALL: require_result(r, node, resolve_call(r, node)); return;
     case NODE_REDUCTION: resolve_reduction(r, node); return;
+    case NODE_FIELD:
+    case NODE_METHOD: resolve_member(r, node); return;
     case NODE_STRING: resolver_reject(r, node, "a string can only be an argument of print"); return;
     case NODE_SLICE: resolver_reject(r, node, "a slice can only be a side of a dma"); break;
     case NODE_RELAXED:

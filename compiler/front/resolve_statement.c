@@ -32,8 +32,14 @@ static const char *describe_statement(Resolver *r, const Node *node) {
     return arena_printf(r->program->arena, "'%s'", node->kind == NODE_CALL ? node->text : node_kind_text(node->kind));
 }
 
+/* Such an assignment was meant as a let, which may stand anywhere. */
+static bool assigns_undeclared(const Resolver *r, const Node *node) {
+    const Node *target = node->kind == NODE_ASSIGN ? node_child(node, 0) : NULL;
+    return target && target->kind == NODE_NAME && scope_lacks(r, target->text);
+}
+
 static void check_place(Resolver *r, Node *node) {
-    if (node->rejected || allowed_bodies(node) & 1U << r->context.body)
+    if (node->rejected || assigns_undeclared(r, node) || allowed_bodies(node) & 1U << r->context.body)
         return;
     const char *what = describe_statement(r, node);
     if (r->context.body == IN_FUNCTION)
@@ -60,6 +66,10 @@ static void declare_pattern(Resolver *r, Node *pattern, SymbolKind kind, int lev
 }
 
 static void resolve_assigned_name(Resolver *r, Node *target) {
+    if (scope_lacks(r, target->text)) {
+        scope_reject_undeclared(r, target);
+        return;
+    }
     const Symbol *symbol = scope_bind(r, target, WANT_VALUE);
     if (!symbol)
         return;
@@ -227,6 +237,7 @@ static void resolve_statement(Resolver *r, Node *node) {
         resolve_expression(r, node_child(node, 0));
         scope_declare(r, node, SYMBOL_MEMORY);
         break;
+    case NODE_METHOD: resolve_expression(r, node); break;
     case NODE_DMA: resolve_dma(r, node); break;
     case NODE_WAIT:
     case NODE_REQUIRE:

@@ -20,6 +20,7 @@ typedef struct {
     Symbol *item;      // The top-level one in hand.
     SymbolList locals; // The open declarations, outermost first.
     Map innermost;     // From a name to the last of them that has it.
+    Map undeclared;    // From a name that was assigned with no declaration to the item where that was reported.
     Context context;
 } Resolver;
 
@@ -40,8 +41,21 @@ void scope_close(Resolver *r, int level);
 Symbol *scope_find(const Resolver *r, const char *name, Want want);
 /* Gives the node its symbol and returns it, or rejects the node and returns NULL. */
 Symbol *scope_bind(Resolver *r, Node *node, Want want);
+/* Whether an assignment to the name lacks a declaration. A built-in function, such as `sum`, is none. */
+bool scope_lacks(const Resolver *r, const char *name);
+/* Reports the target of such an assignment. The item's later uses of the name are rejected with no message. */
+void scope_reject_undeclared(Resolver *r, Node *target);
 /* "a const", "a kernel" and so on. */
 const char *symbol_describe(const Symbol *symbol);
+
+// ---- foreign_names.c: the names of other languages
+
+/* The Kiln type that the name stands for, or NULL. */
+const char *foreign_type(Resolver *r, const char *name);
+/* The end of a message that says what Kiln writes for the name, or NULL. */
+const char *foreign_advice(Resolver *r, const char *name, Want want);
+/* The `np` of `np` or `np.linalg`, if the program has no such name; else NULL. */
+const char *foreign_library(const Resolver *r, const Node *node);
 
 // ---- resolve_expression.c
 

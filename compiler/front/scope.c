@@ -5,6 +5,8 @@
 #include <math.h>
 #include <string.h>
 
+enum { MAX_SEARCHES = 20 }; // For a near spelling. Each looks at every name.
+
 static const Builtin builtins[] = {
 #define BUILTIN(name, form, num_arguments, op) {name, BUILTIN_##form, num_arguments, op},
 #include "compiler/front/builtins.def"
@@ -187,24 +189,11 @@ const char *did_you_mean(Arena *arena, const char *name) {
     return name ? arena_printf(arena, "; did you mean '%s'?", name) : "";
 }
 
-/* The Kiln type that another language's name stands for, or NULL. */
-static const char *foreign_type(const char *name) {
-    static const char *const pairs[][2] = {
-        {"float", "f32"}, {"double", "f64"},  {"half", "f16"},    {"int", "i32"},
-        {"long", "i64"},  {"float32", "f32"}, {"float64", "f64"}, {"bfloat16", "bf16"},
-        {"int32", "i32"}, {"int64", "i64"},   {"float16", "f16"},
-    };
-    for (int i = 0; i < COUNT_OF(pairs); i++)
-        if (strcmp(name, pairs[i][0]) == 0)
-            return pairs[i][1];
-    return NULL;
-}
-
-static const char *advise(const Resolver *r, const char *name, Want want) {
-    enum { MAX_SEARCHES = 20 }; // Each looks at every name.
-    Spelling spelling = {.word = name, .best = want == WANT_VALUE ? NULL : foreign_type(name)};
+static const char *advise(Resolver *r, const char *name, Want want) {
+    const char *foreign = foreign_advice(r, name, want);
+    Spelling spelling = {.word = name};
     if (r->program->diags->num_errors > MAX_SEARCHES)
-        return "";
+        return foreign ? foreign : "";
     consider_symbols(&spelling, &r->locals, want);
     consider_symbols(&spelling, &r->file->items, want);
     VEC_FOR(import, &r->file->imports)
@@ -214,7 +203,7 @@ static const char *advise(const Resolver *r, const char *name, Want want) {
         if (serves(map_get(&(*file)->names, name), want))
             return arena_printf(r->program->arena, "; it is in '%s', which this file does not import",
                                 (*file)->source->path);
-    return did_you_mean(r->program->arena, spelling.best);
+    return foreign ? foreign : did_you_mean(r->program->arena, spelling.best);
 }
 
 static void reject_unknown(Resolver *r, Node *node, Want want) {
@@ -228,7 +217,32 @@ static void reject_unknown(Resolver *r, Node *node, Want want) {
         resolver_reject(r, node, "unknown %s '%s'%s", nouns[want], node->text, advise(r, node->text, want));
 }
 
+bool scope_lacks(const Resolver *r, const char *name) {
+    const Symbol *symbol = scope_find(r, name, WANT_VALUE);
+    return !symbol || symbol->kind == SYMBOL_BUILTIN;
+}
+
+static bool reject_again(const Resolver *r, Node *node) {
+    if (map_get(&r->undeclared, node->text) != r->item || !scope_lacks(r, node->text))
+        return false;
+    node->rejected = node->reported = true;
+    return true;
+}
+
+void scope_reject_undeclared(Resolver *r, Node *target) {
+    if (reject_again(r, target))
+        return;
+    Spelling spelling = {.word = target->text};
+    if (r->program->diags->num_errors <= MAX_SEARCHES)
+        consider_symbols(&spelling, &r->locals, WANT_VALUE);
+    resolver_reject(r, target, "'%s' is not declared; a new name needs let, or var if it changes%s", target->text,
+                    did_you_mean(r->program->arena, spelling.best));
+    map_put(&r->undeclared, target->text, r->item);
+}
+
 Symbol *scope_bind(Resolver *r, Node *node, Want want) {
+    if (want == WANT_VALUE && reject_again(r, node))
+        return NULL;
     Symbol *rival, *symbol = find(r, node->text, want, &rival);
     if (!symbol) {
         reject_unknown(r, node, want);
