@@ -35,6 +35,7 @@ bool view_subscript(Lowering *l, View *view, Node *subscript) {
     Value *index = item_index(l, lower_expression(l, subscript), "an index");
     if (!index)
         return false;
+    warn_of_negative_index(l, subscript, index);
     Span outer = l->b.span;
     l->b.span = subscript->span;
     Value *in_range = build_binary(&l->b, OP_IN_RANGE, index, view_size(view, 0));

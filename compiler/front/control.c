@@ -118,6 +118,7 @@ static Value *lower_bound(Lowering *l, Node *node) {
 
 Op *lower_binder(Lowering *l, Node *binder, OpKind kind) {
     Value *lo = lower_bound(l, node_child(binder, 0)), *hi = lower_bound(l, node_child(binder, 1));
+    warn_of_backward_range(l, binder, lo);
     Op *loop = build_loop(&l->b, kind, lo, hi, binder->text);
     loop->span = binder->span;
     VEC_FOR(word, &node_child(binder, 2)->children)

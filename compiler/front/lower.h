@@ -179,6 +179,12 @@ Item lower_atomic_update(Lowering *l, Node *node);
 Value *lower_size(Lowering *l, Node *node);
 void lower_scratch_declaration(Lowering *l, Node *node);
 
+// ---- warnings.c
+
+void warn_of_negative_index(Lowering *l, const Node *subscript, const Value *index);
+/* `lo` is the value of the range's start. */
+void warn_of_backward_range(Lowering *l, const Node *binder, const Value *lo);
+
 // ---- structs.c
 
 Item struct_type_of(Lowering *l, const StructType *record);
