@@ -3,6 +3,7 @@
 import subprocess
 import sys
 import unittest
+from unittest import mock
 
 from command import KILN, ROOT, TARGETS
 
@@ -23,6 +24,24 @@ class Generated(unittest.TestCase):
         process = subprocess.run(command, capture_output=True, text=True, check=False)
         self.assertEqual(process.returncode, 0, process.stdout + process.stderr)
         self.assertRegex(process.stdout, r"\b(3\d|40) agreed")
+
+
+class Shrinking(unittest.TestCase):
+    def test_a_program_shrinks_to_what_makes_it_fail(self):
+        with mock.patch.object(sys, "path", [str(ROOT / "tests/generated"), *sys.path]):
+            import shrink
+            from judge import Failure
+        failure = Failure("cpu", "wrong", "")
+        programs = (shrink.generate(seed, "k") for seed in range(100))
+        program = next(p for p in programs if "sum(" in p.text and len(p.text) > 1000)
+        with (
+            mock.patch.object(shrink.cases, "run", lambda batch, *_: [[] for _ in batch]),
+            mock.patch.object(shrink, "judge", lambda p, _: failure if "sum(" in p.text else None),
+        ):
+            small, found = shrink.shrink(program, failure, [])
+        self.assertEqual(found, failure)
+        self.assertIn("sum(", small.text)
+        self.assertLess(len(small.text), len(program.text) / 3)
 
 
 if __name__ == "__main__":
