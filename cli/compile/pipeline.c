@@ -122,6 +122,17 @@ static bool add_to_total(const Pipeline *pipeline, const Function *fn, int *loop
     return *loop_values <= MAX_TOTAL_LOOP_VALUES;
 }
 
+/* Lowering takes most of the memory. The largest function goes through each pass on tile IR first, so that its refusal
+ * does not wait for the others. Messages about loop IR keep the source's order. */
+static int first_to_run(const FunctionList *functions) {
+    int largest = 0;
+    for (int i = 1; i < functions->count; i++)
+        if (functions->items[i]->stage == STAGE_TILE &&
+            functions->items[i]->num_values > functions->items[largest]->num_values)
+            largest = i;
+    return largest;
+}
+
 static bool run_parts(Pipeline *pipeline, Part first, Part last) {
     FunctionList *functions = &pipeline->functions;
     Stage *entries = ARENA_ARRAY(pipeline->job->arena, Stage, functions->count);
@@ -132,7 +143,9 @@ static bool run_parts(Pipeline *pipeline, Part first, Part last) {
             continue;
         bool ran = false;
         int loop_values = 0;
-        for (int i = 0; i < functions->count; i++) {
+        int start = first_to_run(functions);
+        for (int turn = 0; turn < functions->count; turn++) {
+            int i = (start + turn) % functions->count;
             if (!is_wanted(pass, &pipeline->job->options) || !lies_ahead(pass, entries[i]))
                 continue;
             if (!apply(pipeline, pass, functions->items[i]) ||

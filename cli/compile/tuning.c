@@ -117,6 +117,8 @@ static TuningEntry take_entry(Reader *r) {
 
 bool tuning_read(Job *job, const char *path, Tuning *tuning) {
     const Source *source = source_read(job->arena, path);
+    if (!source && errno == EFBIG)
+        return job_fail(job, "the tuning file '%s' is larger than the limit of %d MiB", path, SOURCE_MAX_BYTES >> 20);
     if (!source)
         return job_fail(job, "cannot read the tuning file '%s': %s", path, strerror(errno));
     Reader r = {.job = job, .source = source, .rest = source->text};

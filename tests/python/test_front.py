@@ -101,11 +101,17 @@ class Limits(unittest.TestCase):
         with tempfile.TemporaryDirectory() as folder:
             for name in ("huge.tile", "huge.h"):
                 Path(folder, name).write_text(huge)
+            fields = "".join(f"int f{n}; " for n in range(257))
+            Path(folder, "structs.h").write_text(
+                f"struct Many {{ {fields}}}; struct Wide {{ _Alignas(1 << 21) int a; }};"
+            )
             cases = [
                 ("k.tile", in_grid("scratch s: f32[(1 << 28) + 1];"), "is 1073741824 bytes"),
                 ("k.tile", in_grid("semaphore s[1025];"), "from 1 to 1024"),
                 ("k.tile", 'import "huge.tile";', "limit of 16 MiB"),
                 ("k.tile", 'import "huge.h" (A);', "limit of 16 MiB"),
+                ("k.tile", 'import "structs.h" (Many);', "too many fields: the limit is 256"),
+                ("k.tile", 'import "structs.h" (Wide);', "the limit is 1048576 bytes"),
                 ("k.kir", huge, "limit of 16 MiB"),
                 ("k.kir", "kernel k stage=loop {\n" + "if true {\n" * 100_000, "more than 1000 deep"),
             ]
@@ -114,6 +120,21 @@ class Limits(unittest.TestCase):
                     process = on_source(source, "check", "-I", folder, name=name)
                     self.assertEqual(process.returncode, 1)
                     self.assertIn(message, process.stderr)
+
+    def test_limit_on_tuning_files(self):
+        with tempfile.TemporaryDirectory() as folder:
+            tuning = Path(folder, "huge.tuning")
+            tuning.write_text(" " * (2**24 + 1))
+            process = on_source(in_grid("y[i] = 1;"), "build", "--tuning", str(tuning), "-o", f"{folder}/k")
+        self.assertEqual(process.returncode, 1)
+        self.assertIn("limit of 16 MiB", process.stderr)
+
+    def test_a_refusal_does_not_wait_for_smaller_kernels_to_be_lowered(self):
+        scan = "scan t in N { a = a * x[i, t] + 1; y[i, t] = a; } "
+        smaller = "".join(in_rows(scan * 20).replace("kernel k", f"kernel k{n}") for n in range(6))
+        process = on_source(smaller + in_rows(scan * 100), "check", "--target=cuda")
+        self.assertEqual(process.returncode, 1)
+        self.assertIn("'k' grows too large", process.stderr)
 
     def test_growth_is_refused_before_the_passes_that_would_be_slow_on_it(self):
         sources = {
