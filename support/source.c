@@ -31,3 +31,9 @@ Source *source_read(Arena *arena, const char *path) {
     errno = error;
     return source;
 }
+
+const char *source_read_problem(Arena *arena, const char *kind, const char *path) {
+    if (errno == EFBIG)
+        return arena_printf(arena, "%s'%s' is larger than the limit of %d MiB", kind, path, SOURCE_MAX_BYTES >> 20);
+    return arena_printf(arena, "cannot read %s'%s': %s", kind, path, strerror(errno));
+}

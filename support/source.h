@@ -19,5 +19,7 @@ enum { SOURCE_MAX_BYTES = 16 << 20 };
 
 /* NULL with errno set on failure; EFBIG past SOURCE_MAX_BYTES. */
 Source *source_read(Arena *arena, const char *path);
+/* The message for the source_read that has just failed. `kind` goes before the path: "" or "the tuning file ". */
+const char *source_read_problem(Arena *arena, const char *kind, const char *path);
 /* Copies the path and the text. */
 Source *source_from_text(Arena *arena, const char *path, const char *text, size_t length);

@@ -5,15 +5,12 @@
 #include "compiler/ir/verify.h"
 #include "system/paths.h"
 
-#include <errno.h>
 #include <string.h>
 
 const Source *job_read(Job *job) {
     const Source *source = source_read(job->arena, job->options.file);
-    if (!source && errno == EFBIG)
-        job_fail(job, "'%s' is larger than the limit of %d MiB", job->options.file, SOURCE_MAX_BYTES >> 20);
-    else if (!source)
-        job_fail(job, "cannot read '%s': %s", job->options.file, strerror(errno));
+    if (!source)
+        job_fail(job, "%s", source_read_problem(job->arena, "", job->options.file));
     return source;
 }
 

@@ -6,7 +6,6 @@
 #include "system/outputs.h"
 #include "system/paths.h"
 
-#include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
 #include <string.h>
@@ -117,10 +116,8 @@ static TuningEntry take_entry(Reader *r) {
 
 bool tuning_read(Job *job, const char *path, Tuning *tuning) {
     const Source *source = source_read(job->arena, path);
-    if (!source && errno == EFBIG)
-        return job_fail(job, "the tuning file '%s' is larger than the limit of %d MiB", path, SOURCE_MAX_BYTES >> 20);
     if (!source)
-        return job_fail(job, "cannot read the tuning file '%s': %s", path, strerror(errno));
+        return job_fail(job, "%s", source_read_problem(job->arena, "the tuning file ", path));
     Reader r = {.job = job, .source = source, .rest = source->text};
     next_line(&r);
     if (!line_is(&r, format_name))

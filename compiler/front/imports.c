@@ -55,11 +55,8 @@ static bool is_header(const Node *import) {
 
 static const Source *read_import(Program *program, Arena *arena, const Node *import, const char *path) {
     const Source *source = source_read(arena, path);
-    if (!source && errno == EFBIG)
-        diag_error(program->diags, import->span, "'%s' is larger than the limit of %d MiB", path,
-                   SOURCE_MAX_BYTES >> 20);
-    else if (!source)
-        diag_error(program->diags, import->span, "cannot read '%s': %s", path, strerror(errno));
+    if (!source)
+        diag_error(program->diags, import->span, "%s", source_read_problem(arena, "", path));
     return source;
 }
 
