@@ -23,7 +23,19 @@ USES = {
     "compiler/interp": ["compiler/ir"],
     "codegen/target": ["compiler/ir"],
     "codegen/schedule": ["codegen/target", "compiler/passes"],
-    "codegen/lower": ["codegen/schedule"],
+    "codegen/schedule/survey": ["codegen/schedule"],
+    "codegen/schedule/variants": ["codegen/schedule/survey"],
+    "codegen/schedule/reshape": ["codegen/schedule/variants"],
+    "codegen/schedule/scans": ["codegen/schedule/survey"],
+    "codegen/schedule/split": ["codegen/schedule/survey"],
+    "codegen/schedule/transfers": ["codegen/schedule/reshape", "codegen/schedule/scans", "codegen/schedule/split"],
+    "codegen/schedule/matrix": ["codegen/schedule/variants"],
+    "codegen/schedule/blocked": ["codegen/schedule/variants"],
+    "codegen/schedule/plans": ["codegen/schedule/transfers", "codegen/schedule/matrix", "codegen/schedule/blocked"],
+    "codegen/schedule/on_chip": ["codegen/schedule/plans"],
+    "codegen/lower": ["codegen/schedule/plans"],
+    "codegen/lower/matrix": ["codegen/lower"],
+    "codegen/lower/lower_tiles.c": ["codegen/lower/matrix"],
     "codegen/finish": ["codegen/target", "compiler/passes", "compiler/front"],
     "codegen/llvm": ["codegen/target"],
     "codegen/ptx": ["codegen/llvm"],
@@ -43,7 +55,7 @@ INCLUDE = re.compile(r'^\s*#\s*include\s*["<](.*?)[">]', re.MULTILINE)
 
 
 def layer_of(path: str) -> str | None:
-    return next((layer for layer in USES if f"{path}/".startswith(f"{layer}/")), None)
+    return max((layer for layer in USES if f"{path}/".startswith(f"{layer}/")), key=len, default=None)
 
 
 def reachable(layer: str) -> set[str]:

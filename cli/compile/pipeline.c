@@ -4,7 +4,7 @@
 #include "cli/compile/tuning.h"
 #include "cli/job/passes.h"
 #include "codegen/finish/passes.h"
-#include "codegen/schedule/select_variants.h"
+#include "codegen/schedule/variants/select_variants.h"
 #include "compiler/ir/clone.h"
 #include "compiler/ir/print.h"
 #include "compiler/ir/verify.h"

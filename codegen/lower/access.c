@@ -1,7 +1,7 @@
 /* Loads, stores and atomics: flat offsets, predicates from masks, and vectors where the scheduler allowed them. */
 #include "codegen/lower/lower.h"
 
-#include "codegen/schedule/contiguity.h"
+#include "codegen/schedule/survey/contiguity.h"
 #include "compiler/ir/affine.h"
 #include "support/numbers.h"
 
@@ -251,7 +251,7 @@ static bool only_feeds_kept_terms(const Op *load) {
     return op_parent(load)->kind == OP_REDUCE;
 }
 
-/* See codegen/schedule/windows.c. Offsets take one spelling, so that `share` finds the equal reads. */
+/* See codegen/schedule/variants/windows.c. Offsets take one spelling, so that `share` finds the equal reads. */
 static Tile read_covers(Lowering *l, const TileAccess *access) {
     Builder *b = &l->b;
     const Value *array = access_array(access->op);
@@ -315,7 +315,7 @@ static void write_record(Lowering *l, const TileAccess *access, int slot, Value 
     }
 }
 
-/* See codegen/schedule/interleave.c. */
+/* See codegen/schedule/variants/interleave.c. */
 static void write_interleaved(Lowering *l, const Op *op) {
     TileAccess access = access_of(l, op);
     int n = (int)op_attr(op, ATTR_INTERLEAVED, 0);

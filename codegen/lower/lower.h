@@ -1,9 +1,9 @@
 /* From tile IR to thread IR: each op is written out once for every register slot of its result.
- * Shared by the files of this folder only. codegen/schedule/layout.h explains slots and teams. */
+ * Shared by the files of this folder only. codegen/schedule/survey/layout.h explains slots and teams. */
 #pragma once
 
-#include "codegen/schedule/dependence.h"
-#include "codegen/schedule/layout.h"
+#include "codegen/schedule/survey/dependence.h"
+#include "codegen/schedule/survey/layout.h"
 #include "codegen/target/target.h"
 #include "compiler/ir/memory.h"
 
@@ -101,12 +101,14 @@ ValueList tiles_flatten(const Lowering *l, Value *lead, const TileList *tiles);
 /* Tiles of the same shapes, with the registers values[0], values[1], … */
 TileList tiles_refill(const Lowering *l, const TileList *shapes, Value *const *values);
 
-// ---- lower_tiles.c
+// ---- launch.c
 
 /* Fills in the number of tiles along each axis of a grid, and returns their product. */
 Value *count_blocks(Lowering *l, const Op *grid, Value **counts);
 /* Builds a grid's launch, and moves the cursor into it. */
 void enter_launch(Lowering *l, const Op *grid, Value *blocks);
+/* All of it, for a grid that does not use the matrix unit. */
+void lower_launch(Lowering *l, Op *grid);
 
 // ---- control.c
 

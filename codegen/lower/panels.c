@@ -1,5 +1,5 @@
-/* A `panels` reduce (schedule/panels.h). The block loads each step's operands once, and all its threads read them from
- * shared memory. There are two buffers, and a further step's loads wait in registers:
+/* A `panels` reduce (schedule/survey/panels.h). The block loads each step's operands once, and all its threads read
+ * them from shared memory. There are two buffers, and a further step's loads wait in registers:
  *
  *   for each step n:  compute from buffer n % 2;  write step n + 1 to the other;  load step n + 2;  barrier
  *
@@ -13,8 +13,8 @@
  * An index past the end of a side repeats one inside it, and its results are never stored. */
 #include "codegen/lower/lower.h"
 
-#include "codegen/schedule/contiguity.h"
-#include "codegen/schedule/panels.h"
+#include "codegen/schedule/survey/contiguity.h"
+#include "codegen/schedule/survey/panels.h"
 #include "support/numbers.h"
 
 enum {

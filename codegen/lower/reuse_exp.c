@@ -3,7 +3,7 @@
  */
 #include "codegen/lower/lower.h"
 
-#include "codegen/schedule/repeated_exp.h"
+#include "codegen/schedule/survey/repeated_exp.h"
 
 /* Whether each thread meets the same elements in both loops, all in one tile. */
 static bool hold_same_elements(const Op *reduce, const Op *loop) {

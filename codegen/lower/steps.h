@@ -1,11 +1,11 @@
-/* The steps of an associative scan as values, which threads can compose and exchange: see schedule/recurrence.h.
+/* The steps of an associative scan as values, which threads can compose and exchange: see schedule/survey/recurrence.h.
  *
  * A *step* is a list of tiles. For each carry of one stage it holds the term, then the scale and the keep if the carry
  * has them. */
 #pragma once
 
 #include "codegen/lower/lower.h"
-#include "codegen/schedule/recurrence.h"
+#include "codegen/schedule/survey/recurrence.h"
 
 /* The carries that are scanned together. */
 typedef struct {

@@ -4,19 +4,16 @@
 #include "codegen/target/target.h"
 #include "compiler/ir/ir.h"
 
-/* In split/. */
-bool pass_split_reductions(Function *fn, const Target *target);
-/* In transfers/. */
-bool pass_stage_loads(Function *fn, const Target *target);
-/* In matrix/. */
 bool pass_pack_factors(Function *fn, const Target *target);
+bool pass_split_reductions(Function *fn, const Target *target);
 bool pass_tabulate_loads(Function *fn, const Target *target);
 bool pass_unroll_scans(Function *fn, const Target *target);
+bool pass_stage_loads(Function *fn, const Target *target);
 bool pass_expand_dma(Function *fn, const Target *target);
-bool pass_parallel_scans(Function *fn);
 bool pass_gather_atomics(Function *fn, const Target *target);
 bool pass_keep_exponentials(Function *fn, const Target *target);
 bool pass_pack_panels(Function *fn, const Target *target);
+bool pass_parallel_scans(Function *fn);
 bool pass_choose_variants(Function *fn, const Target *target);
 bool pass_place_barriers(Function *fn, const Target *target);
 /* In codegen/lower/. */

@@ -1,9 +1,10 @@
 #include "codegen/target/launch.h"
 
+#include "codegen/target/target.h"
 #include "compiler/ir/memory.h"
 #include "support/numbers.h"
 
-enum { SHARED_ALIGNMENT = 16, PROCESSOR_REGISTERS = 65536, MAX_START_REGISTERS = 248, REGISTER_STEP = 8 };
+enum { SHARED_ALIGNMENT = 16 };
 
 static int64_t round_up(int64_t bytes, int64_t step) { return cdiv_i64(bytes, step) * step; }
 
@@ -26,7 +27,7 @@ int64_t launch_shared_offset(const Value *array) { return shared_bytes_before(ar
 
 static int start_registers(const Launch *launch) {
     int64_t threads = launch->threads * max_i64(op_attr(launch->op, ATTR_RESIDENT, 1), 1);
-    return (int)min_i64(PROCESSOR_REGISTERS / threads / REGISTER_STEP * REGISTER_STEP, MAX_START_REGISTERS);
+    return registers_for(threads);
 }
 
 Launch launch_describe(Op *op, Arena *arena) {

@@ -1,5 +1,6 @@
 #include "codegen/target/target.h"
 
+#include "support/numbers.h"
 #include "support/vec.h"
 
 #include <string.h>
@@ -82,6 +83,10 @@ const Target target_metal = {
     .lacks_print = true,
     .approximates = true,
 };
+
+int registers_for(int64_t threads) {
+    return (int)min_i64(PROCESSOR_REGISTERS / threads / REGISTER_GRAIN * REGISTER_GRAIN, MAX_THREAD_REGISTERS);
+}
 
 const Target *target_by_name(const char *name) {
     static const Target *const targets[] = {&target_sm_90a, &target_sm_80, &target_cpu, &target_metal};

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <stdbool.h>
+#include <stdint.h>
 
 typedef enum { DEVICE_CUDA, DEVICE_CPU, DEVICE_METAL } Device;
 
@@ -27,6 +28,12 @@ typedef struct {
     bool has_matrices;    // Has a warp's `mma` and `load_matrix`.
     bool has_warpgroups;  // Has `wgmma`, tensor maps, and registers that warpgroups pass to each other.
 } Target;
+
+/* NVIDIA's. A thread's are counted in grains. */
+enum { PROCESSOR_REGISTERS = 1 << 16, MAX_THREAD_REGISTERS = 248, REGISTER_GRAIN = 8 };
+
+/* What each of a processor's threads can have, if there are this many. */
+int registers_for(int64_t threads);
 
 extern const Target target_sm_90a, target_sm_80, target_cpu, target_metal;
 

@@ -18,15 +18,11 @@
 enum { BUDGET = 64, BUDGET_IN_REDUCTION = 256, TOO_DEAR = 1 << 16, MATH_COST = 8, READ_COST = 2, WRITE_COST = 8 };
 enum { MAX_INNER_EXTENT = 512 };
 
-static bool is_host_value(const Value *value) {
-    return value_is_const(value) || op_is_on_host(value_region(value)->first);
-}
-
 static bool is_small_reduction(const Op *reduce) {
     Value *lo = loop_lo(reduce), *hi = loop_hi(reduce);
     if (value_is_const(lo) && value_is_const(hi))
         return hi->bits - lo->bits <= MAX_INNER_EXTENT;
-    return is_host_value(lo) && is_host_value(hi);
+    return value_is_on_host(lo) && value_is_on_host(hi);
 }
 
 static int cost_of(const Op *op, const Op *branch) {

@@ -80,7 +80,7 @@ static bool has_late_check(const Dependence *d) {
 
 /* NULL if the accumulators of the two can share a loop, or else the reason. */
 static const char *plan_sums(Arena *arena, Op *first, Op *second, Fusion *fusion) {
-    if (!same_range(first, second))
+    if (!loops_share_range(first, second))
         return "their ranges differ";
     if (first->results.count + second->results.count > MAX_RESULTS)
         return "that pass would have too many accumulators";
@@ -210,7 +210,7 @@ static bool gains_inside(Arena *arena, Op *first, const Op *each, const char **r
     bool gains = false;
     FOR_OPS(second, loop_body(each)) {
         Fusion fusion;
-        if (!is_candidate(second) || !same_range(first, second))
+        if (!is_candidate(second) || !loops_share_range(first, second))
             continue;
         *reason = plan_sums(arena, first, second, &fusion);
         if (*reason)
@@ -240,7 +240,7 @@ static bool may_share_work(const Op *first, const Op *second) {
     FOR_OPS(a, loop_body(first))
         if (is_candidate(a) && holds_reduce(a))
             FOR_OPS(b, loop_body(second))
-                if (is_candidate(b) && same_range(a, b) && holds_reduce(b))
+                if (is_candidate(b) && loops_share_range(a, b) && holds_reduce(b))
                     return true;
     return false;
 }

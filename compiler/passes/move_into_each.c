@@ -109,7 +109,7 @@ const char *move_into_each(Arena *arena, Op *reduce, Op *each) {
 }
 
 bool merge_eaches(Op *first, Op *second) {
-    if (!same_range(first, second) || !op_attrs_equal(first, second))
+    if (!loops_share_range(first, second) || !op_attrs_equal(first, second))
         return false;
     for (const Op *op = first->next; op != second->next; op = op->next)
         if (conflict(first, op))

@@ -162,10 +162,6 @@ static Value *check_before(Move *m, Builder *b, Parts conditions, const Parts *e
     return build_parts(b, &conditions, OP_AND);
 }
 
-static bool value_is_on_host(const Value *value) {
-    return value_is_const(value) || op_is_on_host(value_region(value)->first);
-}
-
 /* Whether it is the host's value, or one op away from those, as the test for an empty inner loop is. */
 static bool rests_on_host(const Value *value) {
     if (!value->op || !op_has(value->op, ELEMENTWISE))

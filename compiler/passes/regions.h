@@ -9,8 +9,10 @@ static inline int first_carry_arg(const Op *loop) { return loop->kind == OP_SCAN
 static inline bool op_carries(const Op *op) { return op->kind == OP_SCAN || op->kind == OP_WHILE; }
 static inline bool op_repeats(const Op *op) { return op_has(op, LOOP) || op->kind == OP_WHILE; }
 static inline Value *region_yielded(const Region *region, int i) { return op_operand(region->last, i); }
-static inline bool same_range(const Op *a, const Op *b) { return loop_lo(a) == loop_lo(b) && loop_hi(a) == loop_hi(b); }
 static inline bool op_is_on_host(const Op *op) { return !op_enclosing(op, OP_GRID) && !op_enclosing(op, OP_LAUNCH); }
+static inline bool value_is_on_host(const Value *value) {
+    return value_is_const(value) || op_is_on_host(value_region(value)->first);
+}
 static inline bool loops_share_range(const Op *a, const Op *b) {
     return loop_lo(a) == loop_lo(b) && loop_hi(a) == loop_hi(b);
 }

@@ -45,13 +45,13 @@ FAULTS = [
     ),
     (
         "barriers: none between steps",
-        "codegen/schedule/place_barriers.c",
+        "codegen/schedule/plans/place_barriers.c",
         "if (op->kind != OP_IF && op->kind != OP_GRID)",
         "if (false)",
     ),
     (
         "barriers: none after a read",
-        "codegen/schedule/place_barriers.c",
+        "codegen/schedule/plans/place_barriers.c",
         "(op_has(a, WRITES) || op_has(b, WRITES))",
         "op_has(a, WRITES)",
     ),

@@ -4,7 +4,7 @@
  * from its table if it has one, and otherwise computes it anew. */
 #pragma once
 
-#include "codegen/schedule/survey.h"
+#include "codegen/schedule/survey/survey.h"
 
 /* Some neighbouring indices of an old loop. Their *places* count from 0. */
 typedef struct {

@@ -1,7 +1,7 @@
 /* A CPU's schedules that block a nest for its caches and registers. Each may add variants to a grid's chain. */
 #pragma once
 
-#include "codegen/schedule/variants.h"
+#include "codegen/schedule/variants/variants.h"
 
 /* Two products, the second of which needs the first, as in attention. All the indices of `outputs` share the first. */
 void plan_dependent(Variants *variants, const Op *outputs);

@@ -2,8 +2,8 @@
  * Each function adds to `demands` only if it returns true. */
 #pragma once
 
-#include "codegen/schedule/contiguity.h"
 #include "codegen/schedule/matrix/staging.h"
+#include "codegen/schedule/survey/contiguity.h"
 
 /* Whether each run of `width` indices from the start of a tile of `loop` touches one aligned vector, which lies wholly
  * inside the array or wholly outside. The array itself must be aligned, with a last stride of 1. */

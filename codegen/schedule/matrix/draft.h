@@ -1,8 +1,8 @@
 /* One variant of a grid on the matrix unit, and what it asks of the launch. */
 #pragma once
 
-#include "codegen/schedule/contiguity.h"
 #include "codegen/schedule/matrix/sizes.h"
+#include "codegen/schedule/survey/contiguity.h"
 
 typedef struct {
     MatrixUnit unit;

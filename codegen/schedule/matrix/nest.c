@@ -1,6 +1,6 @@
 #include "codegen/schedule/matrix/nest.h"
 
-#include "codegen/schedule/survey.h"
+#include "codegen/schedule/survey/survey.h"
 #include "compiler/ir/affine.h"
 
 enum {

@@ -10,8 +10,8 @@
  * loop either spreads over the quad too, or takes one index at a time in the whole block. */
 #pragma once
 
-#include "codegen/schedule/dependence.h"
-#include "codegen/schedule/layout.h"
+#include "codegen/schedule/survey/dependence.h"
+#include "codegen/schedule/survey/layout.h"
 #include "compiler/ir/matrix.h"
 
 enum { QUAD_LANES = 4 };

@@ -9,8 +9,8 @@
 #include "codegen/schedule/matrix/draft.h"
 #include "codegen/schedule/matrix/rows.h"
 #include "codegen/schedule/passes.h"
-#include "codegen/schedule/rewrite_grids.h"
-#include "codegen/schedule/variants.h"
+#include "codegen/schedule/survey/rewrite_grids.h"
+#include "codegen/schedule/variants/variants.h"
 #include "compiler/passes/nest.h"
 
 enum {

@@ -7,7 +7,7 @@
 
 #include "codegen/schedule/matrix/draft.h"
 #include "codegen/schedule/matrix/rows.h"
-#include "codegen/schedule/variants.h"
+#include "codegen/schedule/variants/variants.h"
 
 /* Each size yields to any later one that costs less. */
 static void append_cheapest(Variants *variants, Draft *drafts, int count) {

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "codegen/schedule/matrix/nest.h"
-#include "codegen/schedule/survey.h"
+#include "codegen/schedule/survey/survey.h"
 #include "compiler/ir/builder.h"
 
 bool grid_sums_products(const Op *grid, Arena *arena);

@@ -5,7 +5,7 @@
 #pragma once
 
 #include "codegen/schedule/matrix/tiling.h"
-#include "codegen/schedule/survey.h"
+#include "codegen/schedule/survey/survey.h"
 #include "compiler/ir/builder.h"
 
 typedef struct {

@@ -3,14 +3,11 @@
  * rows, and last the columns of the outputs, whose halving repeats work. */
 #include "codegen/schedule/matrix/tiling.h"
 
-#include "codegen/schedule/survey.h"
+#include "codegen/schedule/survey/survey.h"
 #include "compiler/passes/guards.h"
 #include "support/numbers.h"
 
 enum {
-    PROCESSOR_REGISTERS = 1 << 16,
-    MAX_THREAD_REGISTERS = 248,
-    REGISTER_GRAIN = 8,
     MAX_TILE = WGMMA_MAX_COLUMNS,
     STREAMED_COLUMNS = 128,
     MIN_GOOD_TILE = 32,
@@ -63,7 +60,7 @@ int producer_registers(const Nest *nest) {
 
 static int registers_beside(const Nest *nest, int producer) {
     int groups = nest_warps(nest) / GROUP_WARPS;
-    int each = PROCESSOR_REGISTERS / (WARPGROUP_THREADS * (groups + 1)) / REGISTER_GRAIN * REGISTER_GRAIN;
+    int each = registers_for((int64_t)WARPGROUP_THREADS * (groups + 1));
     int left = (each * (groups + 1) - producer) / groups;
     return (int)min_i64(left / REGISTER_GRAIN * REGISTER_GRAIN, MAX_THREAD_REGISTERS);
 }
@@ -199,7 +196,7 @@ static int registers_needed(const Nest *nest) {
 static int registers_allowed(const Nest *nest) {
     if (has_producer(nest))
         return registers_beside(nest, (int)max_i64(producer_registers(nest), PRODUCER_BESIDE_THREE));
-    return (int)min_i64(PROCESSOR_REGISTERS / op_attr(nest->grid, ATTR_THREADS, 1), MAX_THREAD_REGISTERS);
+    return registers_for(op_attr(nest->grid, ATTR_THREADS, 1));
 }
 
 // ---- The search

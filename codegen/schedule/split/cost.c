@@ -1,6 +1,6 @@
 #include "codegen/schedule/split/cost.h"
 
-#include "codegen/schedule/survey.h"
+#include "codegen/schedule/survey/survey.h"
 #include "compiler/ir/affine.h"
 #include "compiler/ir/memory.h"
 #include "compiler/ir/multiple.h"

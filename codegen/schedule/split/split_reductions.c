@@ -7,7 +7,7 @@
  * visits only indices that the whole loop would have, so whatever made its accesses safe still holds. */
 #include "codegen/schedule/passes.h"
 #include "codegen/schedule/split/splits.h"
-#include "codegen/schedule/survey.h"
+#include "codegen/schedule/survey/survey.h"
 #include "compiler/ir/clone.h"
 #include "compiler/passes/nest.h"
 

@@ -7,8 +7,8 @@
  *                                                }
  *
  * A transfer may always complete early. That is why a plain copy needs no wait, and why waits may be added. */
-#include "codegen/schedule/merge_axes.h"
-#include "codegen/schedule/survey.h"
+#include "codegen/schedule/reshape/merge_axes.h"
+#include "codegen/schedule/survey/survey.h"
 #include "codegen/schedule/transfers/copies.h"
 #include "codegen/schedule/transfers/spread_copies.h"
 #include "codegen/schedule/transfers/transfers.h"

@@ -11,9 +11,9 @@
  * of arrays that the grid does not write. */
 #include "codegen/schedule/passes.h"
 
-#include "codegen/schedule/parallel_scans.h"
+#include "codegen/schedule/scans/parallel_scans.h"
 #include "codegen/schedule/split/partials.h"
-#include "codegen/schedule/survey.h"
+#include "codegen/schedule/survey/survey.h"
 #include "codegen/schedule/transfers/transfers.h"
 #include "compiler/ir/affine.h"
 #include "compiler/ir/memory.h"

@@ -1,6 +1,0 @@
-#pragma once
-
-#include "codegen/schedule/survey.h"
-
-/* Makes a short axis the innermost loop if memory lies along it. Returns what stands in the grid's place. */
-Op *sink_short_axis(const Survey *s);
