@@ -6,6 +6,8 @@
  * does not start on 128 bytes costs the copy engine two requests. */
 static const double CYCLES_PER_SUM = 1.0 / 32, CYCLES_PER_LINE = 2.4, CYCLES_PER_SKEWED_LINE = 4;
 static const double THIRD_GROUP_FACTOR = 0.86;
+/* Threads that compute a factor wait for its loads. */
+static const double CYCLES_PER_COMPUTED_LINE = 30;
 
 /* With more products than this, a nest is too dear to compile again for the sake of small launches. */
 enum { FEW_PRODUCTS = 2 };
@@ -17,6 +19,7 @@ static const TileSize SIZES[] = {
 enum { MIDDLE_SIZE = 4 };
 
 /* Without a producer, several small blocks share a processor, and hide each other's loads. */
+enum { SMALL_BLOCKS = 4 };
 static const TileSize UNFED_SIZES[] = {{{2, 256, 4}, false}, {{1, 64, 3}, false}};
 
 const TileSize USUAL_SIZE = {{2, 256, 4}, false};
@@ -93,8 +96,14 @@ static Value *build_step_cycles(Builder *host, const Nest *nest, const Op *outpu
     double lines = (rows + columns) * CYCLES_PER_LINE;
     Value *cycles = build_cycles(host, products > lines ? products : lines);
     const Product *product = nest->contractions.items->products.items;
-    if (!output || !product->left.is_staged || grid_filling(nest->grid) != FILLING_TENSORS)
+    if (!output || !product->left.is_staged)
         return cycles;
+    if (grid_filling(nest->grid) != FILLING_TENSORS) {
+        double computed =
+            !value_def(product->left.value, OP_LOAD) * rows + !value_def(product->right.value, OP_LOAD) * columns;
+        double waits = computed * CYCLES_PER_COMPUTED_LINE / (rows > WGMMA_ROWS ? 1 : SMALL_BLOCKS);
+        return build_binary(host, OP_ADD, cycles, build_cycles(host, waits));
+    }
     Value *left = build_load_cycles(host, nest, product->left, nest->rows);
     Value *loads = build_binary(host, OP_ADD, left, build_load_cycles(host, nest, product->right, output));
     return build_binary(host, OP_MAX, cycles, loads);
