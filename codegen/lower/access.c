@@ -137,6 +137,8 @@ static void move_slots(Lowering *l, const TileAccess *access, int slot, int widt
     Op *op = build_op(&l->b, writes ? OP_WRITE : OP_READ, (Value *[]){access->array, predicate, offset}, 3);
     if (op_has_attr(access->op, ATTR_STREAMING) && width == access->width)
         op_set_attr(op, ATTR_STREAMING, 1);
+    if (op_has_attr(access->op, ATTR_UNALIGNED) && width > 1)
+        op_set_attr(op, ATTR_UNALIGNED, 1);
     if (op_has_attr(access->op, ATTR_AHEAD))
         op_set_attr(op, ATTR_AHEAD, op_attr(access->op, ATTR_AHEAD, 0));
     for (int k = 0; k < width; k++, slot += stride)

@@ -37,17 +37,19 @@ static Range range_of(Lowering *l, const Op *loop) {
         if (varies && l->team.spread < target_warp(l->target))
             range.limit = range.end = range.hi = build_select(b, live_slots(l, varies).slots[0], range.hi, range.lo);
     }
-    int vector = range.layout.vector, ends = 0;
+    int vector = range.layout.vector, margin = range.layout.margins ? vector - 1 : 0, ends = 1;
     if (range.layout.whole_vectors || vector == 1)
         return range;
     range.hi = build_binary(b, OP_MAX, range.hi, range.lo);
-    if (known_multiple(loop_lo(loop)) < vector) {
-        Value *raised = build_binary_int(b, OP_AND, build_binary_int(b, OP_ADD, range.lo, vector - 1), -vector);
+    if (margin || known_multiple(loop_lo(loop)) < vector) {
+        Value *raised = build_binary_int(b, OP_ADD, range.lo, margin + vector - 1);
+        raised = build_binary_int(b, OP_AND, raised, -vector);
         range.base = range.start = build_binary(b, OP_MIN, raised, range.hi);
         ends++;
     }
-    range.limit = range.end = build_binary(b, OP_MAX, build_binary_int(b, OP_AND, range.hi, -vector), range.start);
-    range.edge = (int)cdiv_i64((int64_t)(ends + 1) * (vector - 1), range.layout.spread);
+    Value *lowered = build_binary_int(b, OP_AND, build_binary_int(b, OP_SUB, range.hi, margin), -vector);
+    range.limit = range.end = build_binary(b, OP_MAX, lowered, range.start);
+    range.edge = (int)cdiv_i64((int64_t)ends * (margin + vector - 1), range.layout.spread);
     return range;
 }
 
@@ -89,10 +91,26 @@ static void fill_edges(Lowering *l, const Range *range, Tile index, Tile mask) {
     }
 }
 
+static void lower_slots(Lowering *l, const Range *range, Tile index) {
+    LoopSet active = l->active, varies = dependence_of(&l->deps, loop_index(range->loop)) & active;
+    int bound_bits = l->bound_bits;
+    tile_bind(l, loop_index(range->loop), tile_expand(l, index, index.axes | varies));
+    l->active |= index.axes;
+    l->bound_bits |= layout_thread_bits(range->layout);
+    if (!range->stage)
+        lower_region(l, loop_body(range->loop));
+    else if (range->in_stage)
+        stage_use(l, range->stage, range->in_stage);
+    else
+        stage_fill(l, range->stage);
+    l->active = active;
+    l->bound_bits = bound_bits;
+}
+
 /* Lowers the loop's body for the tile that starts at `base`. One that is not full takes the edges too. */
 static void lower_tile(Lowering *l, const Range *range, Value *base, Fullness fullness) {
-    int depth = loop_depth(&l->deps, range->loop), bound_bits = l->bound_bits;
-    LoopSet active = l->active, own = (LoopSet)1 << depth;
+    int depth = loop_depth(&l->deps, range->loop);
+    LoopSet own = (LoopSet)1 << depth;
     Axis *axis = &l->axes[depth];
     axis->layout = range->layout;
     axis->layout.edge = fullness == TILE_FULL ? 0 : range->edge;
@@ -103,19 +121,17 @@ static void lower_tile(Lowering *l, const Range *range, Value *base, Fullness fu
     fill_vectors(l, range, base, fullness, index, axis->mask);
     if (axis->layout.edge)
         fill_edges(l, range, index, axis->mask);
-    LoopSet varies = dependence_of(&l->deps, loop_index(range->loop)) & active;
-    tile_bind(l, loop_index(range->loop), tile_expand(l, index, own | varies));
-
-    l->active |= own;
-    l->bound_bits |= layout_thread_bits(range->layout);
-    if (!range->stage)
-        lower_region(l, loop_body(range->loop));
-    else if (range->in_stage)
-        stage_use(l, range->stage, range->in_stage);
-    else
-        stage_fill(l, range->stage);
-    l->active = active;
-    l->bound_bits = bound_bits;
+    // Unaligned loads take twice the registers, so a tile that is kept goes a vector at a time.
+    bool goes_by_parts = range->layout.margins && range->layout.steps == 1 && range->loop->kind == OP_EACH;
+    int parts = goes_by_parts ? range->layout.repeat : 1;
+    Layout whole = axis->layout;
+    axis->layout.repeat /= parts;
+    for (int part = 0; part < parts; part++) {
+        axis->layout.edge = part == parts - 1 ? whole.edge : 0;
+        lower_slots(l, range, index);
+        index.slots += whole.vector;
+        axis->mask.slots += whole.vector;
+    }
 }
 
 static Value *tile_base(Lowering *l, const Range *range, Value *tile) {

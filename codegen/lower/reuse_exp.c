@@ -9,7 +9,7 @@
 static bool hold_same_elements(const Op *reduce, const Op *loop) {
     Layout a = loop_layout(reduce), b = loop_layout(loop);
     return loop_is_team(reduce) && loop_is_team(loop) && a.steps == 1 && b.steps == 1 && a.vector == b.vector &&
-           a.repeat == b.repeat && a.whole_vectors == b.whole_vectors;
+           a.repeat == b.repeat && a.whole_vectors == b.whole_vectors && a.margins == b.margins;
 }
 
 bool lower_reused_exp(Lowering *l, const Op *op) {

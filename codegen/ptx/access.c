@@ -77,15 +77,14 @@ static Address access_address(Emitter *e, const Op *op) {
 
 static bool is_shared(const Op *op) { return array_space(access_array(op)) == SPACE_SHARED; }
 
-void ptx_read(Emitter *e, const Op *op) {
+static LLVMValueRef *load_words(Emitter *e, const Op *op, LLVMValueRef condition, Address from) {
     const Value *array = access_array(op);
     int bytes = op->results.count * type_bytes(array->type), count = (int)cdiv_i64(bytes, WORD_BYTES);
     Asm a = asm_begin(e);
     const char *words[MAX_WORDS] = {0};
     for (int i = 0; i < count; i++)
         words[i] = asm_output(&a, TYPE_U32);
-    const char *predicate = asm_predicate(&a, emit_value(e, access_predicate(op)));
-    const char *address = ptx_address_operand(&a, access_address(e, op));
+    const char *predicate = asm_predicate(&a, condition), *address = ptx_address_operand(&a, from);
     for (int i = 0; *predicate && i < count; i++)
         asm_line(&a, "mov.b32 %s, 0;", words[i]);
     // ptxas may move a non-coherent load past any store.
@@ -93,7 +92,42 @@ void ptx_read(Emitter *e, const Op *op) {
     const char *hint = !is_shared(op) && op_has_attr(op, ATTR_STREAMING) ? ".L1::no_allocate" : "";
     asm_line(&a, "%sld%s%s%s %s, %s;", predicate, space, hint, width_suffix(bytes), asm_vector(&a, words, count),
              address);
-    ptx_unpack(e, op, asm_end(&a, ASM_ORDERED));
+    return asm_end(&a, ASM_ORDERED);
+}
+
+/* Loads the aligned vectors around the elements, and shifts them down: by two words, by one, and by what is left. */
+static void read_unaligned(Emitter *e, const Op *op, LLVMValueRef condition, Address from) {
+    enum { VECTOR_BYTES = MAX_WORDS * WORD_BYTES };
+    LLVMValueRef start = ll_binary_int(e, LLVMAdd, from.base, from.bytes % VECTOR_BYTES);
+    LLVMValueRef skipped = ll_binary_int(e, LLVMAnd, ll_resize(e, start, 32), VECTOR_BYTES - 1), words[2 * MAX_WORDS];
+    from = (Address){ll_binary_int(e, LLVMAnd, start, -VECTOR_BYTES), from.bytes & -VECTOR_BYTES};
+    for (int half = 0; half < 2; half++, from.bytes += VECTOR_BYTES) {
+        const LLVMValueRef *loaded = load_words(e, op, condition, from);
+        for (int i = 0; i < MAX_WORDS; i++)
+            words[half * MAX_WORDS + i] = loaded[i];
+        condition = ll_binary(e, LLVMAnd, condition, ll_compare_int(e, LLVMIntNE, skipped, 0));
+    }
+    int element_bytes = type_bytes(access_array(op)->type);
+    for (int step = 2; step > 0 && step * WORD_BYTES >= element_bytes; step--) {
+        LLVMValueRef bit = ll_binary_int(e, LLVMAnd, skipped, (int64_t)step * WORD_BYTES);
+        LLVMValueRef moves = ll_compare_int(e, LLVMIntNE, bit, 0);
+        for (int i = 0; i < MAX_WORDS + step; i++)
+            words[i] = ll_select(e, moves, words[i + step], words[i]);
+    }
+    for (int i = 0; element_bytes < WORD_BYTES && i < MAX_WORDS; i++) {
+        LLVMValueRef operands[] = {words[i + 1], words[i], ll_binary_int(e, LLVMShl, skipped, 3)};
+        words[i] = ll_intrinsic_of_types(e, "llvm.fshr", (LLVMTypeRef[]){ll_int_type(e, 32)}, 1, operands, 3);
+    }
+    ptx_unpack(e, op, words);
+}
+
+void ptx_read(Emitter *e, const Op *op) {
+    LLVMValueRef condition = emit_value(e, access_predicate(op));
+    Address from = access_address(e, op);
+    if (op_has_attr(op, ATTR_UNALIGNED))
+        read_unaligned(e, op, condition, from);
+    else
+        ptx_unpack(e, op, load_words(e, op, condition, from));
 }
 
 static void store(Emitter *e, const Op *op, const char *space, Address to, int count) {

@@ -26,9 +26,9 @@ Place thread_locate(Cluster *c, const Thread *thread, const Step *step, Wanted w
     return (Place){array, offset + array->extent * copy, count};
 }
 
-static Place locate(Cluster *c, const Thread *thread, const Step *step, int count, int block) {
-    Place place =
-        thread_locate(c, thread, step, (Wanted){.offset_operand = OFFSET_OPERAND, .count = count, .block = block});
+static Place locate(Cluster *c, const Thread *thread, const Step *step, Wanted wanted) {
+    wanted.offset_operand = OFFSET_OPERAND;
+    Place place = thread_locate(c, thread, step, wanted);
     if (place.array && place.array->space == SPACE_DEVICE) {
         int64_t bytes = place.count * place.array->element_bytes;
         c->stats->global_read_bytes += step->kind == OP_WRITE ? 0 : bytes;
@@ -37,27 +37,40 @@ static Place locate(Cluster *c, const Thread *thread, const Step *step, int coun
     return place;
 }
 
-static Place own_place(Cluster *c, const Thread *thread, const Step *step, int count) {
-    return thread->slots[step->b] ? locate(c, thread, step, count, thread->block) : (Place){0};
+static Place own_place(Cluster *c, const Thread *thread, const Step *step, Wanted wanted) {
+    wanted.block = thread->block;
+    return thread->slots[step->b] ? locate(c, thread, step, wanted) : (Place){0};
+}
+
+/* An unaligned read touches the whole vectors around its elements. */
+static void check_cover(Cluster *c, const Thread *thread, const Step *step, Place place) {
+    int64_t before =
+        (int64_t)((uintptr_t)array_address(place.array, place.offset) / place.array->element_bytes % place.count);
+    if (before && !array_holds(place.array, place.offset - before, 2 * place.count))
+        run_hazard(c->run, HAZARD_OUT_OF_BOUNDS, step->op, "%s reads a vector around %s that passes the array's end",
+                   cluster_thread_name(c, thread), array_element_name(place.array, place.offset, &c->run->arena));
 }
 
 static void perform_read(Cluster *c, const Thread *thread, const Step *step) {
     int count = step->op->results.count;
-    Place place = own_place(c, thread, step, count);
+    bool is_unaligned = count > 1 && op_has_attr(step->op, ATTR_UNALIGNED);
+    Place place = own_place(c, thread, step, (Wanted){.count = count, .alignment = is_unaligned ? 1 : 0});
+    if (place.array && is_unaligned)
+        check_cover(c, thread, step, place);
     for (int i = 0; i < count; i++)
         thread->slots[step->result + i] = place.array ? array_read(c->run, place.array, place.offset + i, step) : 0;
 }
 
 static void perform_write(Cluster *c, const Thread *thread, const Step *step) {
     int count = step->op->operands.count - FIRST_WRITTEN_OPERAND;
-    Place place = own_place(c, thread, step, count);
+    Place place = own_place(c, thread, step, (Wanted){.count = count});
     for (int i = 0; place.array && i < count; i++)
         array_write(c->run, place.array, place.offset + i, step,
                     thread->slots[step->operands[FIRST_WRITTEN_OPERAND + i]]);
 }
 
 static void perform_update(Cluster *c, const Thread *thread, const Step *step) {
-    Place place = own_place(c, thread, step, 1);
+    Place place = own_place(c, thread, step, (Wanted){.count = 1});
     Bits value = thread->slots[step->operands[FIRST_WRITTEN_OPERAND]];
     thread->slots[step->result] = place.array ? array_update(c->run, place.array, place.offset, step, value) : 0;
 }
@@ -85,7 +98,7 @@ static void perform_send(Cluster *c, const Thread *thread, const Step *step) {
         return;
     if (rank != thread->block)
         c->unsettled_send = step;
-    Place place = locate(c, thread, step, 1, rank);
+    Place place = locate(c, thread, step, (Wanted){.count = 1, .block = rank});
     if (place.array)
         array_write(c->run, place.array, place.offset, step, thread->slots[step->operands[FIRST_WRITTEN_OPERAND]]);
 }

@@ -22,6 +22,7 @@ typedef struct {
     int row_threads;                // A block whose rows each take a warp or less.
     bool lacks_f64, lacks_wide_atomics, lacks_print;
     bool approximates;    // Has `approx` instructions for f32 exp2, log2, rsqrt and division.
+    bool reads_unaligned; // Has `unaligned` reads.
     bool blocks_progress; // A block that has started goes on, so another may wait for it.
     bool copies_async;    // Has `copy_async`, and mbarriers that count arrivals.
     bool has_copy_engine; // Has bulk copies, `send_async`, and mbarriers that count bytes too.

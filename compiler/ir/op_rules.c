@@ -126,7 +126,11 @@ static bool is_vector(const Op *op, int count) {
 }
 
 static bool check_read(const Op *op) {
-    return gives_all(op, access_array(op)->type) && check_address(op, 0) && is_vector(op, op->results.count);
+    return gives_all(op, access_array(op)->type) && check_address(op, 0) && is_vector(op, op->results.count) &&
+           holds(op,
+                 !op_has_attr(op, ATTR_UNALIGNED) || (array_is_read_only(access_array(op)) &&
+                                                      op->results.count * type_bytes(access_array(op)->type) == 16),
+                 "can be unaligned only for 16 bytes of a read-only array");
 }
 
 static bool check_atomic(const Op *op) {

@@ -20,18 +20,6 @@ static bool refuse(Plan *p, const char *reason) {
 
 // ---- Recognising
 
-/* The m of r(m), or NULL. */
-static Value *clamped_value(const Value *shift) {
-    const Op *upper = value_def(shift, OP_MIN), *lower = upper ? value_def(op_operand(upper, 0), OP_MAX) : NULL;
-    if (!lower)
-        return NULL;
-    Function *fn = op_function(upper);
-    double largest = bits_to_double(shift->type, bits_largest_finite(shift->type));
-    bool to_finite = op_operand(upper, 1) == const_float(fn, shift->type, largest) &&
-                     op_operand(lower, 1) == const_float(fn, shift->type, -largest);
-    return to_finite ? op_operand(lower, 0) : NULL;
-}
-
 /* The m of `isfinite(m) ? m : c`, or NULL. */
 static Value *finite_value(const Value *shift) {
     const Op *select = value_def(shift, OP_SELECT), *less = select ? value_def(op_operand(select, 0), OP_LT) : NULL;

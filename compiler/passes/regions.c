@@ -32,3 +32,14 @@ Op *accumulator_of(const Value *value, const Region *region) {
     const Op *reduce = value_def(value, OP_REDUCE);
     return reduce && reduce->parent == region ? region_yielded(loop_body(reduce), value->index)->op : NULL;
 }
+
+Value *clamped_value(const Value *shift) {
+    const Op *upper = value_def(shift, OP_MIN), *lower = upper ? value_def(op_operand(upper, 0), OP_MAX) : NULL;
+    if (!lower)
+        return NULL;
+    Function *fn = op_function(upper);
+    double largest = bits_to_double(shift->type, bits_largest_finite(shift->type));
+    bool to_finite = op_operand(upper, 1) == const_float(fn, shift->type, largest) &&
+                     op_operand(lower, 1) == const_float(fn, shift->type, -largest);
+    return to_finite ? op_operand(lower, 0) : NULL;
+}

@@ -32,5 +32,7 @@ static inline Value *keep_of(const Op *accumulator) { return op_operand(accumula
 static inline Value *term_of(const Op *accumulator) { return op_operand(accumulator, 1); }
 /* Whether it is an `accumulate` with this monoid, and no running sum. `op` may be NULL. */
 bool is_plain_accumulator(const Op *op, Monoid monoid);
+/* The m of r(m), which build_finite_clamp made; or NULL. */
+Value *clamped_value(const Value *shift);
 /* The accumulator that gives this value, if it is the result of a reduce in `region`. */
 Op *accumulator_of(const Value *value, const Region *region);

@@ -1,6 +1,7 @@
 """Schedules for arrays whose memory does not follow the loops, against NumPy, with the bytes that they read."""
 
 import unittest
+from itertools import product
 
 import numpy as np
 from harness import TARGETS, run
@@ -62,6 +63,61 @@ class Reshaped(unittest.TestCase):
                     np.testing.assert_array_equal(outputs["y"], (x - top) * wide + np.arange(shape[1])[:, None, None])
                     if target == "sim" and shape[2] * shape[3] % 8 == 0:
                         self.assertEqual(outputs.stats["global_read_bytes"], x.nbytes + x.size // 4 * gain.itemsize)
+
+    def test_a_softmax_over_two_axes_is_read_once(self):
+        program = """kernel k(x: f32[B, H, W], out y: f32[B, H, W]) {
+          grid b in B {
+            let top = max(x[b, i, j] for i in H, j in W);
+            let total = sum(exp(x[b, i, j] - top) for i in H, j in W);
+            each i in H, j in W { y[b, i, j] = exp(x[b, i, j] - top) / total; }
+          }
+        }"""
+        for shape in [(4, 7, 9), (4, 50, 50), (4, 2, 1)]:
+            x = self.rng.standard_normal(shape, "f4")
+            x[0, 0], x[1], x[2, -1, -1] = -np.inf, -np.inf, np.nan
+            with np.errstate(invalid="ignore"):
+                weights = np.exp(x.astype("f8") - x.max((1, 2), keepdims=True))
+            for target in SCHEDULED:
+                with self.subTest(shape=shape, target=target):
+                    outputs = run_counted(program, target, x=x)
+                    np.testing.assert_allclose(outputs["y"], weights / weights.sum((1, 2), keepdims=True), 2e-5)
+                    if target == "sim":
+                        self.assertEqual(outputs.stats["global_read_bytes"], x.nbytes)
+
+    def test_short_rows_under_a_short_axis(self):
+        program = """kernel k(x: i32[S, H, D], gain: i32[H], inout y: i32[S, H]) {
+          grid s in 1..S {
+            let own = x[s, 0, 0];
+            each h in 2..H { y[s, h] = own + gain[h] * sum(x[s, h, d] for d in D); }
+          }
+        }"""
+        for shape, target in product([(50, 5, 16), (33, 7, 3), (9, 2, 8), (1, 4, 8), (70, 3, 37)], SCHEDULED):
+            x, gain = self.rng.integers(-99, 99, shape, "i4"), self.rng.integers(-9, 9, shape[1], "i4")
+            expected = np.zeros(shape[:2], "i4")
+            expected[1:, 2:] = (x[:, :1, 0] + gain * x.sum(2))[1:, 2:]
+            with self.subTest(shape=shape, target=target):
+                np.testing.assert_array_equal(run(program, target, x=x, gain=gain, y=0 * expected)["y"], expected)
+
+    def test_a_transpose_with_a_short_side(self):
+        program = """kernel k(x: i16[B, M, N], out y: i16[B, N, M]) {
+          grid b in B, i in M, j in N { y[b, j, i] = x[b, i, j]; }
+        }"""
+        for short, turns, target in product((1, 3, 4, 7), (False, True), SCHEDULED):
+            x = self.rng.integers(-999, 999, (2, 1031, short) if turns else (2, short, 1031), "i2")
+            with self.subTest(shape=x.shape, target=target):
+                np.testing.assert_array_equal(run(program, target, x=x)["y"], x.transpose(0, 2, 1))
+
+    def test_windows_without_weights_and_backward(self):
+        program = """kernel k(x: i16[C, T], out behind: i32[C, T], out ahead: i32[C, T - 32]) {
+          grid c in C, t in T { behind[c, t] = sum(i32(k + 1) * x[c, t - k] for k in 4 if t >= k); }
+          grid c in C, t in T - 32 { ahead[c, t] = sum(x[c, t + k] for k in 33); }
+        }"""
+        for shape, target in product([(3, 40), (3, 6001), (2, 9000)], SCHEDULED):
+            x = self.rng.integers(-99, 99, shape, "i2")
+            with self.subTest(shape=shape, target=target):
+                outputs = run(program, target, x=x)
+                np.testing.assert_array_equal(outputs["behind"], [np.convolve(r, [1, 2, 3, 4])[:-3] for r in x])
+                np.testing.assert_array_equal(outputs["ahead"], [np.convolve(r, [1] * 33, "valid") for r in x])
 
     def test_a_row_in_pieces_is_read_once(self):
         program = """kernel k(x: i32[B, C, P], out y: i32[B, C, P]) {

@@ -32,7 +32,8 @@ static bool on_same_thread(const Op *a, const Op *b) {
     bool same_range = loop_lo(first) == loop_lo(second) && loop_hi(first) == loop_hi(second) &&
                       !value_is_inside(loop_lo(first), op_enclosing(a, OP_GRID)) &&
                       !value_is_inside(loop_hi(first), op_enclosing(a, OP_GRID));
-    for (int axis = 0; same_range && x.vector == y.vector && axis < access_num_indices(a); axis++)
+    for (int axis = 0; same_range && x.vector == y.vector && x.margins == y.margins && axis < access_num_indices(a);
+         axis++)
         if (access_index(a, axis) == loop_index(first) && access_index(b, axis) == loop_index(second))
             return true;
     return false;

@@ -2,7 +2,8 @@
  * `f32` and `f64` products, tables of distances, shortest paths.
  *
  * A thread holds a square of results, so each element that it reads serves a whole side of the square. The block
- * shares its loads through shared memory (panels.h), or where it cannot, through the first-level cache. */
+ * shares its loads through shared memory (panels.h), or where it cannot, through the first-level cache. Where one
+ * side is too short for that and both operands lie along the reduction, a team shares a square instead. */
 #include "codegen/schedule/plans/plans.h"
 
 #include "codegen/schedule/survey/panels.h"
@@ -20,7 +21,10 @@ enum {
     PANEL_BYTES = 48 << 10, // Of a block, so that several are resident.
     TERM_OPS = 24,          // A heavier term is bound by its arithmetic anyway.
     POINT_OPS = 160,        // All of them are repeated for each result.
-    LEAST_TERMS = 16,       // With fewer, the stores take longer than the reduction.
+    THIN_SIDE = 4,          // Of a square that a team shares.
+    THIN_LEAST_TERMS = 128,
+    THIN_WARP_TERMS = 1024,
+    LEAST_TERMS = 16, // With fewer, the stores take longer than the reduction.
 };
 
 typedef struct {
@@ -55,16 +59,18 @@ static bool has_own_operand(const Survey *s, const Op *reduce, const Op *axis, c
     return found;
 }
 
-static bool can_be_side(const Survey *s, const Op *axis) {
-    return !loop_is_irregular(s, axis) && !loop_is_small(axis) && !op_has_attr(axis, ATTR_TILE);
+static bool can_be_side(const Survey *s, const Op *axis, int least) {
+    int64_t extent = loop_constant_extent(axis);
+    return (extent < 0 || extent >= least) && !loop_is_irregular(s, axis) && !op_has_attr(axis, ATTR_TILE);
 }
 
-static bool find_outer(const Survey *s, Outer *outer) {
+/* Neither side may have fewer than `least` indices at compile time. */
+static bool find_outer(const Survey *s, int least, Outer *outer) {
     Op *reduce = only_reduction(s);
     for (int j = s->axes.count - 1; reduce && j > 0; j--)
         for (int i = j - 1; i >= 0; i--) {
             Op *x = s->axes.items[j], *y = s->axes.items[i];
-            if (can_be_side(s, x) && can_be_side(s, y) && has_own_operand(s, reduce, x, y) &&
+            if (can_be_side(s, x, least) && can_be_side(s, y, least) && has_own_operand(s, reduce, x, y) &&
                 has_own_operand(s, reduce, y, x)) {
                 bool swaps = !stores_along(s, x) && stores_along(s, y);
                 *outer = (Outer){reduce, swaps ? y : x, swaps ? x : y};
@@ -121,7 +127,7 @@ static void lay_loop(Op *loop, int slots, int vector, int spread, int spacing) {
 static void add_squares(Variants *variants, Flavour flavour, int side, Value *condition) {
     Variant variant;
     Outer outer;
-    if (!variant_start(variants, &variant, flavour, condition) || !find_outer(&variant.survey, &outer))
+    if (!variant_start(variants, &variant, flavour, condition) || !find_outer(&variant.survey, SMALL_LOOP + 1, &outer))
         return;
     const Survey *s = &variant.survey;
     ValueList operands = panel_operands(&s->deps, outer.reduce, both_sides(s, &outer), s->arena);
@@ -165,12 +171,55 @@ static Value *squares_fill(Variants *variants, const Outer *outer, int side) {
     return fills;
 }
 
-void plan_outer(Variants *variants) {
+static bool operands_lie_along(const Survey *s, const Op *reduce) {
+    VEC_FOR(access, &s->accesses)
+        if (op_is_within(access->op, reduce) && access->along != reduce)
+            return false;
+    return survey_host_knows_range(s, reduce) && !survey_has_irregular_axis(s);
+}
+
+static void add_shared_square(Variants *variants, Flavour flavour, int threads, Value *condition) {
+    Variant variant;
     Outer outer;
-    if (variants->original->target->lanes == 1 || !find_outer(variants->original, &outer))
+    if (!variant_start(variants, &variant, flavour, condition) || !find_outer(&variant.survey, 2, &outer))
         return;
-    for (int side = SIDE_POINTS; side >= SIDE_POINTS / 2; side /= 2) {
+    const Survey *s = &variant.survey;
+    int rows = (int)min_i64(useful_threads(outer.rows, SERIAL_LAYOUT), THIN_SIDE);
+    int columns = (int)min_i64(useful_threads(outer.lanes, SERIAL_LAYOUT), THIN_SIDE);
+    int vector =
+        flavour == FLAVOUR_SCALAR ? 1 : (int)min_i64(survey_vector(s, outer.reduce), MAX_SLOTS / rows / columns);
+    lay_loop(outer.rows, rows, 1, 1, 1);
+    lay_loop(outer.lanes, columns, 1, 1, 1);
+    lay_loop(outer.reduce, (int)max_i64(vector, 2), vector, threads, 1);
+    variant.threads = threads;
+    text_printf(&variant.description,
+                "%d × %d points to a block, along '%s' and '%s'; its threads share the loop over '%s'", rows, columns,
+                loop_name(outer.rows), loop_name(outer.lanes), loop_name(outer.reduce));
+    variant_finish(variants, &variant);
+}
+
+static void plan_shared_squares(Variants *variants, const Op *reduce) {
+    const Survey *s = variants->original;
+    Value *pays = variants_points_exceed(variants, (int64_t)s->target->processors * s->target->lanes);
+    pays = variants_both(variants, pays, extent_reaches(variants, reduce, THIN_LEAST_TERMS));
+    int vector = survey_vector(s, reduce);
+    if (vector > 1 && flavour_is_useful(s, reduce, vector, FLAVOUR_WHOLE)) {
+        Value *is_long = variants_extent_exceeds(variants, reduce, THIN_WARP_TERMS);
+        add_shared_square(variants, FLAVOUR_WHOLE, BLOCK_THREADS, variants_both(variants, pays, is_long));
+        add_shared_square(variants, FLAVOUR_WHOLE, s->target->lanes, pays);
+    }
+    add_shared_square(variants, FLAVOUR_SCALAR, s->target->lanes, pays);
+}
+
+void plan_outer(Variants *variants) {
+    const Survey *s = variants->original;
+    Outer outer;
+    if (s->target->lanes == 1)
+        return;
+    for (int side = SIDE_POINTS; side >= SIDE_POINTS / 2 && find_outer(s, SMALL_LOOP + 1, &outer); side /= 2) {
         add_squares(variants, FLAVOUR_WHOLE, side, squares_fill(variants, &outer, side));
         add_squares(variants, FLAVOUR_SCALAR, side, squares_fill(variants, &outer, side));
     }
+    if (find_outer(s, 2, &outer) && operands_lie_along(s, outer.reduce))
+        plan_shared_squares(variants, outer.reduce);
 }

@@ -21,6 +21,7 @@ enum {
     BUSY_TARGETS = 2048,   // A processor. With fewer, each takes a thread.
     MANY_ROUNDS = 65536,   // Targets a processor: several times what it holds at once.
     FEW_TARGETS = 128,     // A processor. Up to here a whole warp takes each target.
+    MOST_WINDOW_STEP = 2,  // From one target to the next, for a window to count as a source by itself.
     SOURCES_IN_FLIGHT = 4, // For each lane of that warp.
 };
 
@@ -40,7 +41,8 @@ static bool shares_sources(const Survey *s, const Op *loop, const Op *targets) {
                       depends_on(&s->deps, access_index(op, access_num_indices(op) - 1), targets);
         if (index_depends_on(s, op, targets) && !slides)
             return false;
-        has_sources |= !slides;
+        int64_t step = step_along(&s->deps, op, targets);
+        has_sources |= !slides || (step > 0 && step <= MOST_WINDOW_STEP);
     }
     return has_sources;
 }

@@ -2,6 +2,7 @@
  * column sums, and whatever has no better schedule. */
 #include "codegen/schedule/plans/plans.h"
 
+#include "codegen/schedule/variants/interleave.h"
 #include "codegen/schedule/variants/vectorize.h"
 #include "codegen/schedule/variants/windows.h"
 #include "compiler/ir/memory.h"
@@ -11,6 +12,7 @@ enum {
     BLOCK_THREADS = 256,
     LIGHT_OPS = 96,    // Up to here a point is too little work for a thread.
     SCALAR_REPEAT = 4, // Light points a thread, where they cannot form a vector.
+    NARROW_POINTS = 8, // A thread, in a transpose with one short side.
     WINDOW_ROWS = 8,   // That a thread takes, where a window slides down them.
     REUSE_REPEAT = 4,  // Points that share a load from an inner loop, in one thread's registers.
 };
@@ -141,7 +143,7 @@ static int lay_lanes(const Survey *s, Op *lanes, Flavour flavour, int most_lanes
     int parts = s->has_loops || window_size(s) > 1 ? 1 : (int)cdiv_i64(layout.vector, survey_store_vector(s, lanes));
     layout.vector /= parts;
     layout.repeat *= parts;
-    Op *rows = layout.vector == 1 ? sliding_axis(s, lanes) : NULL;
+    Op *rows = layout.vector == 1 && !stores_odd_records(s, lanes) ? sliding_axis(s, lanes) : NULL;
     if (rows) {
         layout.repeat = 1;
         most_lanes *= s->axes.count == 2 ? 4 : 1; // No other axis can fill the block.
@@ -179,9 +181,43 @@ static void add_points(Variants *variants, Flavour flavour, int most_lanes, Valu
     variant_finish(variants, &variant);
 }
 
+/* One side of a transpose has at most `most` indices. If stores lie along it, they go to neighbouring lanes, which then
+ * fill whole sectors. Otherwise a thread holds them all, and the first-level cache joins its loads. */
+static void add_narrow_transpose(Variants *variants, int narrow_axis, int most) {
+    Value *fits = variants_extent_at_most(variants, variants->original->axes.items[narrow_axis], most);
+    Variant variant;
+    if (!variant_start(variants, &variant, FLAVOUR_SCALAR, fits))
+        return;
+    const Survey *s = &variant.survey;
+    Op *narrow = s->axes.items[narrow_axis], *wide = lane_axis(s) == narrow ? crossing_axis(s, narrow) : lane_axis(s);
+    Layout across = SERIAL_LAYOUT, along = SERIAL_LAYOUT;
+    *(writes_along(s, narrow) ? &across.spread : &across.repeat) = most;
+    along.spacing = across.spread;
+    along.spread = BLOCK_THREADS / across.spread;
+    along.repeat = NARROW_POINTS / across.repeat;
+    loop_set_layout(narrow, across);
+    loop_set_layout(wide, along);
+    variant.threads = BLOCK_THREADS;
+    text_printf(&variant.description, "%d points to a thread, along '%s' and up to %d indices of '%s'", NARROW_POINTS,
+                loop_name(wide), most, loop_name(narrow));
+    variant_finish(variants, &variant);
+}
+
+static void add_narrow_transposes(Variants *variants, const Op *lanes, const Op *crossing) {
+    const Survey *s = variants->original;
+    if (!crossing || !is_light(s, lanes) || op_has_attr(lanes, ATTR_TILE) || op_has_attr(crossing, ATTR_TILE))
+        return;
+    for (int i = 0; i < s->axes.count; i++) {
+        const Op *axis = s->axes.items[i];
+        for (int most = SMALL_LOOP / 2; (axis == lanes || axis == crossing) && most <= SMALL_LOOP; most *= 2)
+            add_narrow_transpose(variants, i, most);
+    }
+}
+
 void plan_points(Variants *variants) {
     const Survey *s = variants->original;
     const Op *lanes = lane_axis(s);
+    add_narrow_transposes(variants, lanes, crossing_axis(s, lanes));
     int vector = axis_vector(s, lanes);
     bool has_choice = s->axes.count > 1 && !crossing_axis(s, lanes) && !op_has_attr(lanes, ATTR_TILE);
     for (Flavour flavour = FLAVOUR_WHOLE; flavour <= FLAVOUR_SCALAR; flavour++) {

@@ -5,6 +5,7 @@
  * that is read only once, or is too long for that, streams through a loop. */
 #include "codegen/schedule/plans/plans.h"
 
+#include "codegen/schedule/reshape/flatten_axes.h"
 #include "compiler/ir/memory.h"
 #include "support/numbers.h"
 
@@ -12,6 +13,7 @@ enum {
     VECTORS_IN_FLIGHT = 4,    // A thread. With a quarter of a processor's threads loading, they cover memory's latency.
     KEPT_ELEMENTS = 64,       // The most that a thread holds between passes.
     WARP_ROW_ELEMENTS = 2048, // Up to here a row stays in one warp, and needs no barrier.
+    PAIR = 2,                 // Lanes whose vectors fill a sector. Only a row of one vector takes fewer.
     SHORT_ROW_LANES = 8,
     SMALL_BLOCK_THREADS = 128,
     STREAM_THREADS = 256,
@@ -85,9 +87,11 @@ static void add_rows(const Rows *rows, RowShape shape, Value *condition) {
                        variants_both(rows->variants, rows->condition, condition)))
         return;
     const Survey *s = &variant.survey;
+    int spread = shape.row.spread;
+    if (spread < s->target->lanes)
+        variant.survey = flatten_axes(s);
     VEC_FOR(loop, &s->teams)
         loop_set_layout(*loop, team_loop_layout(&variant, *loop, shape.row));
-    int spread = shape.row.spread;
     if (spread > s->target->lanes) {
         variant.threads = (int)min_i64(spread, shape.threads);
         variant.cluster = spread / variant.threads;
@@ -130,6 +134,7 @@ static RowShape at_once(const Rows *rows, int64_t vectors) {
     if (spread > target->max_threads)
         spread = clamp_i64(next_power_of_two(cdiv_i64(elements, most_slots)), target->max_threads, rows->most_spread);
     RowShape shape = streamed(rows, (int)spread);
+    shape.row.spread = vectors == 1 && rows->least_spread == PAIR ? 1 : shape.row.spread;
     shape.row.repeat = (int)cdiv_i64(vectors, spread);
     shape.row.steps = 1;
     if (rows->flavour == FLAVOUR_WHOLE && rows->least_spread < target->lanes && rows->s->num_ops <= LIGHT_OPS / 2)
@@ -156,7 +161,9 @@ static void add_rows_at_once(const Rows *rows) {
     int64_t extent = loop_constant_extent(main);
     int64_t longest = (int64_t)rows->s->target->lanes * rows->repeat * (rows->flavour == FLAVOUR_WHOLE ? 2 : 1);
     longest = rows->kept_arrays ? INT32_MAX : longest;
-    int64_t vectors = extent >= 0 ? max_i64(extent / rows->vector, 1) : rows->least_spread;
+    int64_t vectors = extent >= 0                  ? max_i64(extent / rows->vector, 1)
+                      : rows->least_spread == PAIR ? 1
+                                                   : rows->least_spread;
     for (; vectors <= longest; vectors *= 2) {
         RowShape shape = at_once(rows, vectors);
         if (!fits_registers(rows, shape))
@@ -264,7 +271,7 @@ static Rows rows_of(Variants *variants, Flavour flavour, Value *condition) {
     }
     // Points that take different courses cannot share a warp's shuffles.
     rows.least_spread = block_has_irregular_axis(s)                   ? s->target->lanes
-                        : flavour == FLAVOUR_WHOLE && rows.vector > 1 ? 2
+                        : flavour == FLAVOUR_WHOLE && rows.vector > 1 ? PAIR
                                                                       : 4;
     rows.most_spread = s->target->max_threads * (suits_cluster(s) ? s->target->max_cluster : 1);
     return rows;
@@ -351,6 +358,7 @@ void plan_rows(Variants *variants) {
     for (Flavour flavour = FLAVOUR_WHOLE; flavour <= FLAVOUR_SCALAR; flavour++) {
         Rows rows = rows_of(variants, flavour, variants_always(variants));
         if (flavour == FLAVOUR_RAGGED) {
+            plan_runs(variants);
             add_short_rows(variants, 1, 4);
             // Stores from so few lanes would each fill little of a sector.
             add_short_rows(variants, writes_rows(s) ? 4 : 2, 12);

@@ -10,19 +10,42 @@
 
 #include "codegen/schedule/survey/layout.h"
 #include "compiler/ir/memory.h"
+#include "compiler/passes/regions.h"
+
+/* The result of the inner loop that an accumulator merges, or NULL. A running sum must first bring it from the inner
+ * maximum to its own, as late_sum.c has it. */
+static Value *merged_result(const Op *accumulator) {
+    if (accumulator->operands.count == 2)
+        return term_of(accumulator);
+    const Value *maximum = op_operand(accumulator, 2);
+    const Op *product = value_def(term_of(accumulator), OP_MUL);
+    const Op *exp = product ? value_def(op_operand(product, 1), OP_EXP) : NULL;
+    const Op *drop = exp ? value_def(op_operand(exp, 0), OP_SUB) : NULL;
+    if (!drop || clamped_value(op_operand(drop, 0)) != term_of(maximum->op) ||
+        clamped_value(op_operand(drop, 1)) != maximum)
+        return NULL;
+    return op_operand(product, 0);
+}
+
+static bool continues_inner(const Op *accumulator, const Op *inner) {
+    const Value *result = accumulator->kind == OP_ACCUMULATE ? merged_result(accumulator) : NULL;
+    if (!result || result->op != inner || !value_is_int(keep_of(accumulator), 1))
+        return false;
+    const Op *own = region_yielded(loop_body(inner), result->index)->op;
+    if (own->kind != OP_ACCUMULATE || own->operands.count != accumulator->operands.count ||
+        !op_attrs_equal(own, accumulator))
+        return false;
+    const Value *top = own->operands.count == 3 ? term_of(op_operand(accumulator, 2)->op) : NULL;
+    return !top || (top->op == inner && region_yielded(loop_body(inner), top->index) == op_operand(own, 2));
+}
 
 Op *only_inner_loop(const Op *outer) {
     Op *inner = loop_is_parallel(outer) ? loop_body(outer)->first : NULL;
     if (!inner || !loop_is_parallel(inner) || (outer->kind == OP_REDUCE) != (inner->kind == OP_REDUCE))
         return NULL;
-    for (const Op *op = inner->next; op->kind != OP_YIELD; op = op->next) {
-        if (op->kind != OP_ACCUMULATE || op->operands.count != 2 || !value_is_int(op_operand(op, 0), 1) ||
-            op_operand(op, 1)->op != inner)
+    for (const Op *op = inner->next; op->kind != OP_YIELD; op = op->next)
+        if (!op_has(op, ELEMENTWISE) && !continues_inner(op, inner))
             return NULL;
-        const Op *own = op_operand(loop_body(inner)->last, op_operand(op, 1)->index)->op;
-        if (own->kind != OP_ACCUMULATE || own->operands.count != 2 || !op_attrs_equal(own, op))
-            return NULL;
-    }
     return inner;
 }
 
@@ -77,7 +100,7 @@ void absorb_outer_loop(Op *outer, Op *inner, Arena *arena) {
         index->name = module_intern(fn->module, arena_printf(arena, "%s_%s", loop_index(outer)->name, index->name));
     value_replace(loop_index(outer), const_i64(fn, 0));
     VEC_FOR(result, &outer->results)
-        value_replace(*result, op_operand(op_operand(loop_body(outer)->last, (*result)->index)->op, 1));
+        value_replace(*result, merged_result(region_yielded(loop_body(outer), (*result)->index)->op));
     inner->kind = outer->kind;
     op_move(inner, outer->parent, outer);
     op_erase(outer);

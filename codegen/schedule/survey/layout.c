@@ -6,7 +6,8 @@ Layout loop_layout(const Op *loop) {
                     .spacing = (int)op_attr(loop, ATTR_SPACING, 1),
                     .repeat = (int)op_attr(loop, ATTR_REPEAT, 1),
                     .steps = (int)op_attr(loop, ATTR_STEPS, loop->kind == OP_GRID),
-                    .whole_vectors = op_has_attr(loop, ATTR_WHOLE_VECTORS)};
+                    .whole_vectors = op_has_attr(loop, ATTR_WHOLE_VECTORS),
+                    .margins = op_has_attr(loop, ATTR_MARGINS)};
 }
 
 static void set_unless(Op *op, AttrKey key, int number, int usual) {
@@ -23,6 +24,7 @@ void loop_set_layout(Op *loop, Layout layout) {
     set_unless(loop, ATTR_REPEAT, layout.repeat, 1);
     set_unless(loop, ATTR_STEPS, layout.steps > 0 ? layout.steps : loop->kind == OP_GRID, loop->kind == OP_GRID);
     set_unless(loop, ATTR_WHOLE_VECTORS, layout.whole_vectors, false);
+    set_unless(loop, ATTR_MARGINS, layout.margins, false);
 }
 
 Layout team_layout(const Op *op) {

@@ -24,6 +24,7 @@ typedef struct {
     int repeat;
     int steps;          // Tiles that a block takes from an axis. On an inner loop 1 if one tile covers the range, or 0.
     bool whole_vectors; // Both ends of the range are multiples of `vector`.
+    bool margins;       // Whole vectors keep `vector` − 1 indices from both ends, so that loads may be `unaligned`.
     int edge;           // Only while a tile is being lowered.
 } Layout;
 

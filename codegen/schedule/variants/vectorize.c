@@ -5,11 +5,14 @@
  *     load %x[%i, %j]        =>    reduce %j in %shift..%N + %shift {
  *   }                                load %x[%i, %j - %shift] vector=8
  *                                  }
- */
+ *
+ * One shift suits only the arrays that are laid out alike. Where the target can, the others are loaded as
+ * unaligned.c says. */
 #include "codegen/schedule/variants/vectorize.h"
 
 #include "codegen/schedule/variants/adjacent.h"
 #include "codegen/schedule/variants/interleave.h"
+#include "codegen/schedule/variants/unaligned.h"
 #include "codegen/schedule/variants/windows.h"
 #include "compiler/ir/memory.h"
 #include "support/numbers.h"
@@ -22,7 +25,7 @@ typedef struct {
     Value *condition;
     double written; // The weight of the writes to device memory.
     int widest_bytes;
-    bool shifted;
+    bool shifted, has_unaligned;
 } Vectorizer;
 
 static bool can_be_vector(const Traffic *access, const Op *loop) {
@@ -52,8 +55,10 @@ static bool ensure_whole_range(const Survey *s, const Op *loop, int vector, Dema
 
 bool ensure_whole_vectors(const Survey *s, const Op *loop, int vector, DemandList *demands) {
     const Traffic *anchor = heaviest_along(s, loop);
+    bool is_window = anchor && loop_is_small(op_parent(anchor->op)) && can_cover(s, anchor->op, loop, vector);
     return ensure_whole_range(s, loop, vector, demands) &&
-           (!anchor || ensure_aligned_offset(&s->deps, anchor->op, loop, width_of(s, anchor->op, vector), demands));
+           (!anchor || is_window ||
+            ensure_aligned_offset(&s->deps, anchor->op, loop, width_of(s, anchor->op, vector), demands));
 }
 
 static void require(Vectorizer *v, Value *condition) {
@@ -101,24 +106,44 @@ static bool is_streamed(const Vectorizer *v, const Traffic *access) {
            bytes == s->target->vector_bytes;
 }
 
-static void require_aligned(Vectorizer *v, Value *array, int width) {
+/* The array must be aligned for vectors of this width, unless `excuse` holds. */
+static void require_vectors(Vectorizer *v, Value *array, int width, Value *excuse) {
     int bytes = width * type_bytes(array->type);
     v->widest_bytes = (int)max_i64(v->widest_bytes, bytes);
     if (array->op->kind != OP_ARRAY)
         return;
-    require(v, build_value(v->head, OP_IS_ALIGNED, TYPE_BOOL, (Value *[]){array, const_i64(v->head->fn, bytes)}, 2));
+    Value *operands[] = {array, const_i64(v->head->fn, bytes)};
+    require(v, build_binary(v->head, OP_OR, build_value(v->head, OP_IS_ALIGNED, TYPE_BOOL, operands, 2), excuse));
     if (array_is_strided(array))
         require(v, build_binary_int(v->head, OP_EQ, array_stride(array, array_rank(array) - 1), 1));
+}
+
+static void require_aligned(Vectorizer *v, Value *array, int width) {
+    require_vectors(v, array, width, const_bool(v->head->fn, false));
 }
 
 static void mark(Vectorizer *v, const Traffic *access, int width) {
     op_set_attr(access->op, ATTR_VECTOR, width);
     op_set_attr(access->op, ATTR_ALONG, loop_depth(&v->survey->deps, access->along));
-    if (is_streamed(v, access))
-        op_set_attr(access->op, ATTR_STREAMING, 1);
     if (runs_backward(&v->survey->deps, access->op, access->along))
         op_set_attr(access->op, ATTR_BACKWARD, 1);
+}
+
+static void mark_aligned(Vectorizer *v, const Traffic *access, int width) {
+    mark(v, access, width);
+    if (is_streamed(v, access))
+        op_set_attr(access->op, ATTR_STREAMING, 1);
     require_aligned(v, access_array(access->op), width);
+}
+
+/* One that is in step with the stores is unaligned only if its array is. */
+static void mark_unaligned(Vectorizer *v, const Traffic *access, int width, bool is_in_step) {
+    mark(v, access, width);
+    op_set_attr(access->op, ATTR_UNALIGNED, 1);
+    Value *excuse =
+        is_in_step ? build_unaligned_pays(v->survey, v->head, access->along) : const_bool(v->head->fn, true);
+    require_vectors(v, access_array(access->op), width, excuse);
+    v->has_unaligned = true;
 }
 
 /* The shift differs from point to point, and a thread can follow only one range at a time. */
@@ -150,16 +175,21 @@ static void vectorize_loop(Vectorizer *v, Op *loop) {
     // A thread's own loop has no threads to keep in step, so its ends need not decide the variant.
     bool is_spread = layout.spread > 1 && (loop->kind != OP_SCAN || heaviest_along(s, loop));
     layout.whole_vectors = ensure_whole_range(s, loop, layout.vector, is_spread ? demands : NULL);
-    const Traffic *anchor = heaviest_along(s, loop);
+    const Traffic *anchor = takes_unaligned(v->variant, loop) ? heaviest_store(s, loop) : NULL;
+    anchor = anchor ? anchor : heaviest_along(s, loop);
     bool shifts = anchor && can_shift(v, loop, anchor->op) &&
                   !ensure_aligned_offset(&s->deps, anchor->op, loop, width_of(s, anchor->op, layout.vector), NULL);
     VEC_FOR(access, &s->accesses) {
         int width = can_be_vector(access, loop) ? width_of(s, access->op, layout.vector) : 1;
         if (width == 1 || is_in_registers(v, access_array(access->op)))
             continue;
-        if (shifts ? offsets_match(access->op, anchor->op)
-                   : ensure_aligned_offset(&s->deps, access->op, loop, width, demands))
-            mark(v, access, width);
+        bool is_in_step = shifts ? offsets_match(access->op, anchor->op)
+                                 : ensure_aligned_offset(&s->deps, access->op, loop, width, demands);
+        // Stores have no unaligned form, so where rows are written only those arrays need be aligned.
+        if (can_be_unaligned(v->variant, access, width) && (!is_in_step || heaviest_store(s, NULL)))
+            mark_unaligned(v, access, width, is_in_step);
+        else if (is_in_step)
+            mark_aligned(v, access, width);
     }
     if (shifts) {
         shift_loop(loop, anchor->op, layout.vector);
@@ -214,6 +244,8 @@ Value *vectorize(Variant *variant, Builder *head) {
     for (int i = loops.count - 1; i >= 0; i--)
         if (loop_layout(loops.items[i]).vector > 1)
             vectorize_loop(&v, loops.items[i]);
+    if (v.has_unaligned)
+        add_margins(variant);
     if (v.survey->target->lanes > 1)
         unguard_loads(v.survey);
     if (v.survey->target->lanes > 1 && interleave_stores(v.survey))
