@@ -159,7 +159,7 @@ def host_statement(p):
         through_scratch: 50 if p.here.loops else 6,
         steps: 12 * nests,
         branch: 2 * nests,
-        layout: 6,
+        layout: 9,
     }
     return p.weighted(weights | {on_one_state: 8 * nests, lopsided: 6 + 40 * (p.budget > 10000), host_values: 4})(p)
 

@@ -1,4 +1,4 @@
-"""Grids whose memory does not follow their loops: columns, rows of several axes, and records."""
+"""Grids whose memory does not follow their loops: columns, rows of odd lengths or several axes, and records."""
 
 from grow.expressions import condition, integer
 from grow.loops import binder, new_index
@@ -42,6 +42,26 @@ def nested_rows(p):
     return two_passes(p, points, terms, lambda outer, row: row[:place] + outer + row[place:])
 
 
+def odd_rows(p):
+    """Many short ones, or a few long ones."""
+    length = p.pick(1, 2, 3, 4, 5, 7, 12, 17, 33, 63, 515, 1024, 1031, 2061)
+    counts = p.pick([], [], [2]) + [p.pick(4200, 9001) // length + 1]
+    points = [enter(p, p.new_dim(count), POINT) for count in counts]
+    return two_passes(p, points, [p.new_dim(length)], lambda outer, row: outer + row)
+
+
+def short_side(p):
+    """A transpose, or a product of two arrays' rows."""
+    sizes = [p.pick(1, 2, 3, 5, 8), p.pick(67, 130, 257)][:: p.pick(1, -1)]
+    (i, rows), (j, columns) = (enter(p, p.new_dim(size), POINT) for size in sizes)
+    y = p.array("i32", [j.dim, i.dim], "out").at([j.name, i.name])
+    if p.chance(0.5):
+        return f"grid {rows}, {columns} {{ {y} = i32({integer_input(p, [i.dim, j.dim]).at([i.name, j.name])}); }}"
+    k, terms = enter(p, p.new_dim(p.pick(128, 131, 144)), TERM)
+    a, b = (integer_input(p, [side.dim, k.dim]).at([side.name, k.name]) for side in (i, j))
+    return f"grid {rows}, {columns} {{ {y} = sum(i32({a}) {p.pick('*', '^')} i32({b}) for {terms}); }}"
+
+
 def records(p):
     """The fields' loop stands before or after the points', or is written out."""
     fields, count = p.new_dim(p.pick(3, 3, 5, 2, 6, 7), known=1), p.new_dim(p.pick(100, 129, 257, 31, 1027))
@@ -81,4 +101,4 @@ each {columns} {{ {y} = sum(i32({x}) for {terms} if {keep}) * {count}; }}
 def layout(p):
     with p.scope():
         p.here.on_host = False
-        return p.pick(columns, nested_rows, nested_rows, records, records, pooled)(p)
+        return p.pick(columns, nested_rows, nested_rows, odd_rows, odd_rows, short_side, records, records, pooled)(p)
