@@ -10,6 +10,7 @@
 
 enum {
     BLOCK_THREADS = 256,
+    RECURRENCE_THREADS = 64,
     LIGHT_OPS = 96,    // Up to here a point is too little work for a thread.
     SCALAR_REPEAT = 4, // Light points a thread, where they cannot form a vector.
     NARROW_POINTS = 8, // A thread, in a transpose with one short side.
@@ -154,6 +155,15 @@ static int lay_lanes(const Survey *s, Op *lanes, Flavour flavour, int most_lanes
     return layout.spread;
 }
 
+/* The points of a recurrence tend to be few and long, so small blocks spread them over more processors. */
+static int block_threads(const Survey *s) {
+    FOR_NESTED_OPS(op, loop_body(s->grid))
+        if (op->kind == OP_SCAN && op_holds(op, WRITES) && !op_has_attr(op, ATTR_IN_ORDER) &&
+            !op_has_attr(op, ATTR_ASSOCIATIVE))
+            return RECURRENCE_THREADS;
+    return BLOCK_THREADS;
+}
+
 static void add_points(Variants *variants, Flavour flavour, int most_lanes, Value *condition) {
     Variant variant;
     if (!variant_start(variants, &variant, flavour, condition))
@@ -170,7 +180,7 @@ static void add_points(Variants *variants, Flavour flavour, int most_lanes, Valu
     lay_shared_loads(s, lanes);
     if (loop_constant_extent(lanes) >= 0)
         lay_further_points(s, lanes);
-    variant.threads = spread_axes(&variant, spacing, BLOCK_THREADS);
+    variant.threads = spread_axes(&variant, spacing, block_threads(s));
     honour_tiles(s);
 
     int points = count_points(s);
@@ -236,6 +246,6 @@ void plan_points(Variants *variants) {
             Value *is_short = variants_extent_at_most(variants, lanes, (int64_t)3 * LINE_VECTORS * slots);
             add_points(variants, flavour, LINE_VECTORS, variants_both(variants, enough, is_short));
         }
-        add_points(variants, flavour, has_choice ? s->target->lanes : BLOCK_THREADS, enough);
+        add_points(variants, flavour, has_choice ? s->target->lanes : block_threads(s), enough);
     }
 }

@@ -6,9 +6,12 @@
  *   }
  *
  * The steps keep their order, so every result keeps its bits. After a step that may `break`, the next stands in a
- * branch. An associative scan that would stay a loop is left to a GPU's layouts, which write out a tile of steps. */
+ * branch. An associative scan that would stay a loop is left to a GPU's layouts, which write out a tile of steps.
+ * A GPU's other scans are unrolled without the word where that lets a group of steps load for the next. */
 #include "codegen/schedule/passes.h"
+#include "codegen/schedule/scans/load_ahead.h"
 #include "codegen/schedule/scans/parallel_scans.h"
+#include "codegen/schedule/survey/survey.h"
 #include "compiler/ir/affine.h"
 #include "compiler/ir/clone.h"
 #include "compiler/ir/memory.h"
@@ -20,6 +23,9 @@ enum {
     RUN_TIME_FACTOR = 4, // For a bare `unroll`, where only the launch knows the count.
     MAX_OPS = 4096,      // That one scan may grow to.
     MAX_GRIDS = 16,      // Likewise. Each is compiled in all its variants.
+    LOADS_AHEAD = 16,    // That a thread has in flight, unasked.
+    UNASKED_OPS = 512,   // That a scan grows to for that.
+    MAX_INNER_EXTENT = 32,
 };
 
 /* Whether to go on, then the carries: as a step yields them. */
@@ -59,8 +65,8 @@ static State build_steps(Arena *arena, Builder *b, const Op *scan, Value *first,
     return state;
 }
 
-/* Runs the whole groups of `factor` steps, and leaves the scan those that remain. */
-static void unroll_by(Arena *arena, Op *scan, int64_t factor, State state) {
+/* Returns a new scan of the whole groups of `factor` steps, and leaves this one those that remain. */
+static Op *unroll_by(Arena *arena, Op *scan, int64_t factor, State state) {
     Builder b = builder_before(scan);
     Value *lo = loop_lo(scan), *steps = build_cast(&b, TYPE_U64, build_extent(&b, scan));
     Value *num_groups = build_cast(&b, lo->type, build_binary_int(&b, OP_DIV, steps, factor));
@@ -81,6 +87,7 @@ static void unroll_by(Arena *arena, Op *scan, int64_t factor, State state) {
     op_set_operand(scan, 0, build_select(&b, went_on, rest, loop_hi(scan)));
     for (int i = 0; i < scan->results.count; i++)
         op_set_operand(scan, first_carry_operand(scan) + i, op_result(groups, i));
+    return groups;
 }
 
 /* -1 if only the launch knows. */
@@ -116,12 +123,41 @@ typedef struct {
     const Target *target;
 } Unroller;
 
+/* Whether a thread can well take a whole step alone. */
+static bool has_light_steps(const Op *scan) {
+    FOR_NESTED_OPS(op, loop_body(scan)) {
+        int64_t extent = loop_is_parallel(op) ? loop_constant_extent(op) : -1;
+        if (op_has(op, DECLARES_ARRAY) || op->kind == OP_DMA || op->kind == OP_WAIT ||
+            (op_repeats(op) && (extent < 0 || extent > MAX_INNER_EXTENT)))
+            return false;
+    }
+    return !op_holds_narrow_product(scan);
+}
+
+/* How many loads of a step could come early, in a scan that a GPU's thread takes step by step. */
+static int count_early_loads(Unroller *u, Op *scan) {
+    bool is_serial = u->target->lanes > 1 && !op_is_on_host(scan) && !op_has_attr(scan, ATTR_IN_ORDER) &&
+                     !op_has_attr(scan, ATTR_STAGES) && has_light_steps(scan) && scan_obstacle(scan, &u->arena);
+    return is_serial ? loads_known_ahead(scan, &u->arena).count : 0;
+}
+
+/* 0 to leave the scan alone. */
+static int64_t unasked_factor(const Op *scan, int64_t steps, int early_loads) {
+    int64_t factor = early_loads ? min_i64(LOADS_AHEAD / early_loads, UNASKED_OPS / op_size(scan)) : 0;
+    return factor < 2 || (steps >= 0 && steps < 2 * factor) ? 0 : (int64_t)1 << log2_i64(factor);
+}
+
 static bool unroll_scan(Builder *b, Op *scan, void *context) {
     Unroller *u = context;
     Arena *arena = &u->arena;
-    if (scan->kind != OP_SCAN || !op_has_attr(scan, ATTR_UNROLL))
+    if (scan->kind != OP_SCAN)
         return false;
-    int64_t steps = constant_steps(scan), factor = choose_factor(arena, scan, steps);
+    int early_loads = count_early_loads(u, scan);
+    bool is_asked = op_has_attr(scan, ATTR_UNROLL);
+    int64_t steps = constant_steps(scan);
+    int64_t factor = is_asked ? choose_factor(arena, scan, steps) : unasked_factor(scan, steps, early_loads);
+    if (!is_asked && !factor)
+        return false;
     op_remove_attr(scan, ATTR_UNROLL);
     State state = {0};
     VEC_PUSH(arena, &state, const_bool(b->fn, true));
@@ -138,7 +174,12 @@ static bool unroll_scan(Builder *b, Op *scan, void *context) {
                         loop_name(scan));
     } else if (factor > 1) {
         function_remark(b->fn, scan->span, "'%s' is unrolled by %lld", loop_name(scan), (long long)factor);
-        unroll_by(arena, scan, factor, state);
+        Op *groups = unroll_by(arena, scan, factor, state);
+        if (early_loads && early_loads * factor <= 2 * LOADS_AHEAD) {
+            function_remark(b->fn, scan->span, "each group of steps of '%s' loads for the next", loop_name(scan));
+            load_ahead(groups, arena);
+            op_set_attr(groups, ATTR_IN_ORDER, 1);
+        }
     }
     return true;
 }
