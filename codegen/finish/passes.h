@@ -4,6 +4,7 @@
 #include "codegen/target/target.h"
 #include "compiler/ir/ir.h"
 
+bool pass_ease_compares(Function *fn, const Target *target);
 bool pass_relax_division(Function *fn, const Target *target);
 bool pass_expand_math(Function *fn, const Target *target);
 bool pass_contract_fma(Function *fn);

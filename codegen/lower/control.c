@@ -152,7 +152,7 @@ static void lower_elementwise(Lowering *l, const Op *op) {
     Tile operands[3] = {0};
     for (int i = 0; i < op->operands.count; i++)
         operands[i] = operand_tile(l, op, i);
-    tile_bind(l, op_result(op, 0), tile_apply(l, op->kind, op_result(op, 0)->type, operands));
+    tile_bind(l, op_result(op, 0), settle_guard(l, op, tile_apply(l, op->kind, op_result(op, 0)->type, operands)));
 }
 
 /* One check serves all the slots. */

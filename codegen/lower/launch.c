@@ -48,6 +48,13 @@ static void place_block(Lowering *l, Value *const *counts, int num_axes) {
     l->axis_tiles[0] = build_cast(b, TYPE_I64, rest);
 }
 
+/* Exchanges two neighbouring values where the condition holds. */
+static void exchange_if(Builder *b, Value *condition, Value **pair) {
+    Value *first = build_select(b, condition, pair[1], pair[0]);
+    pair[1] = build_select(b, condition, pair[0], pair[1]);
+    pair[0] = first;
+}
+
 static void number_thread(Lowering *l) {
     Builder *b = &l->b;
     l->thread = l->threads > 1 ? build_value(b, OP_THREAD_ID, TYPE_I32, NULL, 0) : const_i32(b->fn, 0);
@@ -76,15 +83,22 @@ void enter_launch(Lowering *l, const Op *grid, Value *blocks) {
 
 void lower_launch(Lowering *l, Op *grid) {
     Value *counts[MAX_DEPTH + 1];
-    int num_axes = 0;
-    for (const Op *axis = grid; axis; axis = inner_axis(axis))
-        num_axes++;
-    enter_launch(l, grid, count_blocks(l, grid, counts));
+    int num_axes = 0, turned = 0;
+    Value *blocks = count_blocks(l, grid, counts), *turns = const_bool(l->b.fn, false);
+    for (const Op *axis = grid; axis; axis = inner_axis(axis), num_axes++)
+        if (op_has_attr(axis, ATTR_FEWER_FIRST)) {
+            turned = num_axes;
+            turns = build_binary(&l->b, OP_LT, counts[turned], counts[turned + 1]);
+            exchange_if(&l->b, turns, &counts[turned]);
+        }
+    enter_launch(l, grid, blocks);
     l->team = team_layout(grid);
     l->merge_room = op_holds_kind(grid, OP_SCRATCH) ? MERGE_BUFFER_BYTES : l->target->max_shared_bytes / 2;
     l->merge_room -= (int64_t)l->threads * type_bytes(TYPE_U64);
     number_thread(l);
     place_block(l, counts, num_axes);
+    if (!value_is_int(turns, false))
+        exchange_if(&l->b, turns, &l->axis_tiles[turned]);
     lower_op(l, grid);
     emit_barrier(l, SCOPE_CLUSTER, PHASE_WAIT);
     build_yield(&l->b, NULL, 0);

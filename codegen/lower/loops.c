@@ -121,9 +121,7 @@ static void lower_tile(Lowering *l, const Range *range, Value *base, Fullness fu
     fill_vectors(l, range, base, fullness, index, axis->mask);
     if (axis->layout.edge)
         fill_edges(l, range, index, axis->mask);
-    // Unaligned loads take twice the registers, so a tile that is kept goes a vector at a time.
-    bool goes_by_parts = range->layout.margins && range->layout.steps == 1 && range->loop->kind == OP_EACH;
-    int parts = goes_by_parts ? range->layout.repeat : 1;
+    int parts = op_has_attr(range->loop, ATTR_BY_VECTORS) ? range->layout.repeat : 1;
     Layout whole = axis->layout;
     axis->layout.repeat /= parts;
     for (int part = 0; part < parts; part++) {

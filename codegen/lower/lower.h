@@ -190,6 +190,11 @@ Tile fold_terms(Lowering *l, const Op *op, Tile terms, Tile keep);
 Tile tile_rescale(Lowering *l, Tile sum, Tile from, Tile to);
 void lower_accumulator(Lowering *l, const Op *op);
 
+// ---- guards.c
+
+/* If the op compares an axis's index with its range, makes `holds` true in the slots where it must be. */
+Tile settle_guard(const Lowering *l, const Op *op, Tile holds);
+
 // ---- reuse_exp.c
 
 /* False, having done nothing, for an op that is not such an exponential or its quotient. */

@@ -65,6 +65,11 @@ static Op *build_access(Builder *b, OpKind kind, Value *array, Value *predicate,
     return op;
 }
 
+Value *build_stand_in(Builder *b) {
+    Value *zero = const_i64(b->fn, 0);
+    return build_value(b, OP_ADD, TYPE_I64, (Value *[]){zero, zero}, 2);
+}
+
 Value *build_load(Builder *b, Value *array, Value *predicate, Value *const *indices) {
     return op_add_result(build_access(b, OP_LOAD, array, predicate, indices), array->type);
 }

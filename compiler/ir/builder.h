@@ -33,6 +33,9 @@ Value *build_finite_clamp(Builder *b, Value *m);
 /* The number of indices in a loop's range: 0 if it is empty. */
 Value *build_extent(Builder *b, const Op *loop);
 
+/* An i64 to use in place of a value that must be built from the one it replaces. The caller ends it with op_replace. */
+Value *build_stand_in(Builder *b);
+
 Value *build_load(Builder *b, Value *array, Value *predicate, Value *const *indices);
 Op *build_store(Builder *b, Value *array, Value *predicate, Value *const *indices, Value *value);
 Value *build_scratch(Builder *b, Type element, Space space, Value *const *sizes, int rank);

@@ -43,3 +43,19 @@ Value *clamped_value(const Value *shift) {
                      op_operand(lower, 1) == const_float(fn, shift->type, -largest);
     return to_finite ? op_operand(lower, 0) : NULL;
 }
+
+OpList repeatable_ops(const Op *loop, Arena *arena) {
+    OpList ops = {0};
+    Map known = {.arena = arena};
+    map_put(&known, loop_index(loop), loop_index(loop));
+    FOR_OPS(op, loop_body(loop)) {
+        bool is_known = op_has(op, ELEMENTWISE) || (op->kind == OP_LOAD && array_is_read_only(access_array(op)));
+        VEC_FOR(use, &op->operands)
+            is_known &= !value_is_inside((*use)->value, loop) || map_get(&known, (*use)->value);
+        if (is_known) {
+            map_put(&known, op_result(op, 0), op);
+            VEC_PUSH(arena, &ops, op);
+        }
+    }
+    return ops;
+}

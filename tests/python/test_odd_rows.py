@@ -66,7 +66,7 @@ class OddRows(unittest.TestCase):
     def test_runs_of_short_rows(self):
         shapes = [("i32", 1), ("i32", 2), ("i16", 3), ("i64", 5), ("i16", 17), ("i32", 30), ("i8", 63)]
         for (name, n), is_fixed in product(shapes, (False, True)):
-            m = 280 * 4096 // np.dtype(TYPES[name]).itemsize // n + 1
+            m = 270 * (64 * n if n > 20 else 1280) // n + 1
             program, flags = CENTRE.replace("T", name), ["-D", f"N={n}"] * is_fixed
             x, gain = self.integers(TYPES[name], m, n), self.integers(TYPES[name], n)
             if n > 8 or not is_fixed:
@@ -78,8 +78,8 @@ class OddRows(unittest.TestCase):
                     np.testing.assert_array_equal(outputs["y"], (x - x.max(1, keepdims=True)) * gain)
 
     def test_a_run_is_changed_in_place(self):
-        x, label = self.integers("i2", 3, 9001, 7), self.rng.integers(7, size=(3, 9001), dtype="i4")
-        self.assertIn("in runs", explained(IN_PLACE, "B=3", "M=9001", "N=7"))
+        x, label = self.integers("i2", 3, 12001, 7), self.rng.integers(7, size=(3, 12001), dtype="i4")
+        self.assertIn("in runs", explained(IN_PLACE, "B=3", "M=12001", "N=7"))
         for target in SCHEDULED:
             with self.subTest(target=target):
                 outputs = run(IN_PLACE, target, x=x, label=label)

@@ -45,6 +45,8 @@ class Squares(unittest.TestCase):
     def test_a_short_side(self):
         for shape in ((5, 901, 132), (1501, 3, 131), (1, 4301, 1028)):
             self.check("f32", "i, k", "j, k", "sum({} * {} for k in K)", lambda a, b: a @ b.T, shape, GPU_TARGETS)
+        for shape in ((5, 260, 132), (9, 37, 131)):
+            self.check("f32", "i, k", "k, j", "sum({} * {} for k in K)", lambda a, b: a @ b.T, shape, GPU_TARGETS)
 
     def test_wide_products(self):
         self.check("f64", "i, k", "k, j", "sum({} * {} for k in K)", lambda a, b: a @ b.T, (523, 522, 17), GPU_TARGETS)

@@ -98,11 +98,30 @@ class Reshaped(unittest.TestCase):
             with self.subTest(shape=shape, target=target):
                 np.testing.assert_array_equal(run(program, target, x=x, gain=gain, y=0 * expected)["y"], expected)
 
-    def test_a_transpose_with_a_short_side(self):
+    def test_a_long_shared_row_beside_short_ones(self):
+        program = """kernel k(x: i32[S, N], z: i32[S, H, K], out y: i32[S, H]) {
+          grid s in S, h in H { y[s, h] = sum(max(x[s, j], i32(h)) for j in N) + sum(z[s, h, k] for k in K); }
+        }"""
+        x, z = self.rng.integers(-9, 9, (50, 100), "i4"), self.rng.integers(-9, 9, (50, 3, 8), "i4")
+        expected = np.maximum(x[:, None], np.arange(3)[:, None]).sum(2) + z.sum(2)
+        for target in SCHEDULED:
+            with self.subTest(target=target):
+                np.testing.assert_array_equal(run(program, target, x=x, z=z)["y"], expected)
+
+    def test_a_few_long_rows(self):
+        program = """kernel k(x: i16[M, N], bias: i16[N], out y: i32[M, N]) {
+          grid i in M, j in N { y[i, j] = x[i, j] + bias[j]; }
+        }"""
+        for shape, target in product([(1, 9000), (5, 4099), (6, 1032)], SCHEDULED):
+            x, bias = self.rng.integers(-99, 99, shape, "i2"), self.rng.integers(-99, 99, shape[1], "i2")
+            with self.subTest(shape=shape, target=target):
+                np.testing.assert_array_equal(run(program, target, x=x, bias=bias)["y"], x + bias)
+
+    def test_a_transpose_with_a_short_or_odd_side(self):
         program = """kernel k(x: i16[B, M, N], out y: i16[B, N, M]) {
           grid b in B, i in M, j in N { y[b, j, i] = x[b, i, j]; }
         }"""
-        for short, turns, target in product((1, 3, 4, 7), (False, True), SCHEDULED):
+        for short, turns, target in product((1, 3, 4, 7, 65), (False, True), SCHEDULED):
             x = self.rng.integers(-999, 999, (2, 1031, short) if turns else (2, short, 1031), "i2")
             with self.subTest(shape=x.shape, target=target):
                 np.testing.assert_array_equal(run(program, target, x=x)["y"], x.transpose(0, 2, 1))

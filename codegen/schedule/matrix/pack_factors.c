@@ -16,6 +16,7 @@
 enum {
     LEAST_TERMS = 1 << 27, // A smaller product is over before two more launches are.
     LEAST_REUSE = 256,     // Rows and columns, for a factor that the threads could stage in vectors.
+    COPY_LANES = 32,
     MOST_ELEMENTS = 1 << 29,
 };
 
@@ -126,8 +127,10 @@ static void build_copy(const Nest *nest, Packing *p, int run) {
     sizes[last] = build_binary_int(&b, OP_DIV, sizes[last], run);
     for (int axis = 0; axis <= last; axis++)
         indices[axis] = enter_axis(&b, p->loops.items[axis], sizes[axis]);
-    if (run > 1) // A line's worth of lanes, so that a warp also reads well from a transposed array.
-        op_set_attr(value_loop(indices[last]), ATTR_TILE, PANEL_BYTES / CHUNK_BYTES);
+    // A strided array may be transposed, and a warp then reads it best with only a line's worth of lanes.
+    if (run > 1)
+        op_set_attr(value_loop(indices[last]), ATTR_TILE,
+                    array_is_strided(access_array(p->value->op)) ? PANEL_BYTES / CHUNK_BYTES : COPY_LANES);
     Value *first = build_binary_int(&b, OP_MUL, indices[last], run);
     for (int element = 0; element < run; element++) {
         indices[last] = build_binary_int(&b, OP_ADD, first, element);

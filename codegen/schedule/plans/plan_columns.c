@@ -13,6 +13,7 @@ enum {
     STREAM_OPS = 32,
     STREAM_POINTS = 8,
     STREAM_LOADS = 8,
+    SHARING_POINTS = 4,
     SECTOR_VECTORS = 2,
     SHARED_SCAN_COST = 6, // Warps that share a scan meet for every tile, so it takes this many times fewer points.
     SHORT_COLUMN = 63,    // Up to here a loop is not worth a merge through shared memory.
@@ -51,7 +52,20 @@ void deepen_light_stream(Variant *variant, const Op *lanes) {
     op_set_attr(s->grid, ATTR_RESIDENT, 4 * BLOCK_THREADS / variant->threads);
 }
 
-static void add_columns(Variants *variants, Flavour flavour, int most_vectors, Value *condition) {
+/* Points of the axis before that load the same columns, as the few rows of a product do, share a thread. */
+static void hold_sharing_points(const Survey *s, const Op *lanes) {
+    Op *axis = lanes == s->grid ? NULL : op_parent(lanes);
+    if (!axis || s->num_ops > STREAM_OPS || s->teams.count > 1 || s->main->kind != OP_REDUCE ||
+        !loop_is_plain(s, s->main) || layout_slots(loop_layout(lanes)) > STREAM_POINTS ||
+        !axis_shares_loads(s, axis, lanes))
+        return;
+    Layout layout = SERIAL_LAYOUT;
+    layout.repeat = (int)min_i64(useful_threads(axis, layout), SHARING_POINTS);
+    loop_set_layout(axis, layout);
+    op_set_attr(axis, ATTR_FEWER_FIRST, 1);
+}
+
+static void add_columns(Variants *variants, Flavour flavour, int most_vectors, int threads, Value *condition) {
     Variant variant;
     if (!variant_start(variants, &variant, flavour, condition))
         return;
@@ -61,7 +75,7 @@ static void add_columns(Variants *variants, Flavour flavour, int most_vectors, V
     layout.vector = flavour == FLAVOUR_SCALAR ? 1 : axis_vector(s, lanes);
     layout.spread = (int)min_i64(useful_threads(lanes, layout), layout.vector > 1 ? most_vectors : s->target->lanes);
     loop_set_layout(lanes, layout);
-    variant.threads = 2 * BLOCK_THREADS;
+    variant.threads = threads;
     Layout team = {.vector = 1, .spread = variant.threads / layout.spread, .spacing = layout.spread};
     VEC_FOR(loop, &s->teams) {
         bool is_plain = loop_is_plain(s, *loop) && s->num_ops <= LIGHT_OPS;
@@ -70,7 +84,9 @@ static void add_columns(Variants *variants, Flavour flavour, int most_vectors, V
         Layout run = {.vector = team.repeat, .spread = team.spread, .spacing = team.spacing, .repeat = 1};
         loop_set_layout(*loop, (*loop)->kind == OP_SCAN ? run : team);
     }
-    deepen_light_stream(&variant, lanes);
+    hold_sharing_points(s, lanes);
+    if (lanes == s->grid || layout_slots(loop_layout(op_parent(lanes))) == 1)
+        deepen_light_stream(&variant, lanes);
     text_printf(&variant.description, "%d points to a block, along '%s'; %d threads share each loop over '%s'",
                 (int)layout_tile(layout), loop_name(lanes), team.spread, loop_name(s->main));
     variant_finish(variants, &variant);
@@ -159,12 +175,19 @@ void plan_columns(Variants *variants) {
         return;
     }
     if (vector > 1 ? flavour_is_useful(s, lanes, vector, FLAVOUR_WHOLE) : window_size(s) > 1) {
-        // Nothing splits a scan along its steps, so blocks take as little as a sector of each, to be many.
+        // Where whole lines would leave half of the device idle, blocks take half of each. Nothing splits a scan along
+        // its steps, so there they take as little as a sector.
         Value *leave_idle =
             variants_points_at_most(variants, (int64_t)s->target->processors * LINE_VECTORS * vector / 2);
-        if (s->main->kind == OP_SCAN && vector > 1)
-            add_columns(variants, FLAVOUR_WHOLE, SECTOR_VECTORS, variants_both(variants, condition, leave_idle));
-        add_columns(variants, FLAVOUR_WHOLE, LINE_VECTORS, condition);
+        if (vector > 1)
+            add_columns(variants, FLAVOUR_WHOLE, s->main->kind == OP_SCAN ? SECTOR_VECTORS : LINE_VECTORS / 2,
+                        2 * BLOCK_THREADS, variants_both(variants, condition, leave_idle));
+        // A scan's warps meet for every tile, so a processor needs several blocks to keep loading.
+        Value *are_many = variants_points_exceed(variants, (int64_t)2 * s->target->processors * LINE_VECTORS * vector);
+        if (s->main->kind == OP_SCAN)
+            add_columns(variants, FLAVOUR_WHOLE, LINE_VECTORS, BLOCK_THREADS,
+                        variants_both(variants, condition, are_many));
+        add_columns(variants, FLAVOUR_WHOLE, LINE_VECTORS, 2 * BLOCK_THREADS, condition);
     }
-    add_columns(variants, FLAVOUR_SCALAR, LINE_VECTORS, condition);
+    add_columns(variants, FLAVOUR_SCALAR, LINE_VECTORS, 2 * BLOCK_THREADS, condition);
 }

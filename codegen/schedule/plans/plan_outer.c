@@ -191,6 +191,8 @@ static void add_shared_square(Variants *variants, Flavour flavour, int threads, 
     lay_loop(outer.rows, rows, 1, 1, 1);
     lay_loop(outer.lanes, columns, 1, 1, 1);
     lay_loop(outer.reduce, (int)max_i64(vector, 2), vector, threads, 1);
+    if (op_parent(outer.lanes) == outer.rows || op_parent(outer.rows) == outer.lanes)
+        op_set_attr(op_is_within(outer.lanes, outer.rows) ? outer.rows : outer.lanes, ATTR_FEWER_FIRST, 1);
     variant.threads = threads;
     text_printf(&variant.description,
                 "%d × %d points to a block, along '%s' and '%s'; its threads share the loop over '%s'", rows, columns,

@@ -11,9 +11,9 @@
 enum {
     BLOCK_THREADS = 256,
     RECURRENCE_THREADS = 64,
+    FEW_ROWS = 5,
     LIGHT_OPS = 96,    // Up to here a point is too little work for a thread.
     SCALAR_REPEAT = 4, // Light points a thread, where they cannot form a vector.
-    NARROW_POINTS = 8, // A thread, in a transpose with one short side.
     WINDOW_ROWS = 8,   // That a thread takes, where a window slides down them.
     REUSE_REPEAT = 4,  // Points that share a load from an inner loop, in one thread's registers.
 };
@@ -112,13 +112,6 @@ static void lay_further_points(const Survey *s, const Op *lanes) {
     }
 }
 
-static bool writes_along(const Survey *s, const Op *axis) {
-    VEC_FOR(access, &s->accesses)
-        if (access->along == axis && op_has(access->op, WRITES))
-            return true;
-    return false;
-}
-
 /* One thread takes a whole tile of an axis, so that its indices are neighbours. */
 static void hold_whole(Op *axis, int indices) {
     Layout layout = SERIAL_LAYOUT;
@@ -134,6 +127,11 @@ static int lay_transpose(const Survey *s, Op *lanes, Op *crossing, Flavour flavo
     return lay_crossing(s, crossing, flavour, layout.spread);
 }
 
+static bool takes_long_pieces(const Survey *s, const Op *lanes) {
+    return is_light(s, lanes) && loop_constant_extent(lanes) < 0 && window_size(s) == 1 &&
+           !op_holds_kind(s->grid, OP_ATOMIC);
+}
+
 /* Without vectors, a window's loads are shared by a thread's neighbouring rows instead. */
 static int lay_lanes(const Survey *s, Op *lanes, Flavour flavour, int most_lanes) {
     if (most_lanes == 1) {
@@ -144,6 +142,9 @@ static int lay_lanes(const Survey *s, Op *lanes, Flavour flavour, int most_lanes
     int parts = s->has_loops || window_size(s) > 1 ? 1 : (int)cdiv_i64(layout.vector, survey_store_vector(s, lanes));
     layout.vector /= parts;
     layout.repeat *= parts;
+    // Each of a block's warps then takes its own row, and should ask memory for a longer piece of it.
+    if (most_lanes == s->target->lanes && parts == 1 && takes_long_pieces(s, lanes))
+        layout.repeat *= 2;
     Op *rows = layout.vector == 1 && !stores_odd_records(s, lanes) ? sliding_axis(s, lanes) : NULL;
     if (rows) {
         layout.repeat = 1;
@@ -191,46 +192,28 @@ static void add_points(Variants *variants, Flavour flavour, int most_lanes, Valu
     variant_finish(variants, &variant);
 }
 
-/* One side of a transpose has at most `most` indices. If stores lie along it, they go to neighbouring lanes, which then
- * fill whole sectors. Otherwise a thread holds them all, and the first-level cache joins its loads. */
-static void add_narrow_transpose(Variants *variants, int narrow_axis, int most) {
-    Value *fits = variants_extent_at_most(variants, variants->original->axes.items[narrow_axis], most);
-    Variant variant;
-    if (!variant_start(variants, &variant, FLAVOUR_SCALAR, fits))
-        return;
-    const Survey *s = &variant.survey;
-    Op *narrow = s->axes.items[narrow_axis], *wide = lane_axis(s) == narrow ? crossing_axis(s, narrow) : lane_axis(s);
-    Layout across = SERIAL_LAYOUT, along = SERIAL_LAYOUT;
-    *(writes_along(s, narrow) ? &across.spread : &across.repeat) = most;
-    along.spacing = across.spread;
-    along.spread = BLOCK_THREADS / across.spread;
-    along.repeat = NARROW_POINTS / across.repeat;
-    loop_set_layout(narrow, across);
-    loop_set_layout(wide, along);
-    variant.threads = BLOCK_THREADS;
-    text_printf(&variant.description, "%d points to a thread, along '%s' and up to %d indices of '%s'", NARROW_POINTS,
-                loop_name(wide), most, loop_name(narrow));
-    variant_finish(variants, &variant);
-}
-
-static void add_narrow_transposes(Variants *variants, const Op *lanes, const Op *crossing) {
+/* Too few rows to give each of a block's warps one, so its threads all go along them. */
+static void add_few_rows(Variants *variants, Flavour flavour, int slots) {
     const Survey *s = variants->original;
-    if (!crossing || !is_light(s, lanes) || op_has_attr(lanes, ATTR_TILE) || op_has_attr(crossing, ATTR_TILE))
+    const Op *lanes = lane_axis(s);
+    if (lanes == s->grid || !is_light(s, lanes) || loop_constant_extent(op_parent(lanes)) >= 0)
         return;
-    for (int i = 0; i < s->axes.count; i++) {
-        const Op *axis = s->axes.items[i];
-        for (int most = SMALL_LOOP / 2; (axis == lanes || axis == crossing) && most <= SMALL_LOOP; most *= 2)
-            add_narrow_transpose(variants, i, most);
-    }
+    Value *are_few = variants_extent_at_most(variants, op_parent(lanes), FEW_ROWS);
+    Value *are_long = variants_extent_exceeds(variants, lanes, (int64_t)BLOCK_THREADS * slots);
+    add_points(variants, flavour, BLOCK_THREADS, variants_both(variants, are_few, are_long));
 }
 
 void plan_points(Variants *variants) {
     const Survey *s = variants->original;
     const Op *lanes = lane_axis(s);
-    add_narrow_transposes(variants, lanes, crossing_axis(s, lanes));
+    bool is_transpose = crossing_axis(s, lanes) && is_light(s, lanes);
+    if (is_transpose)
+        plan_narrow_transposes(variants);
     int vector = axis_vector(s, lanes);
     bool has_choice = s->axes.count > 1 && !crossing_axis(s, lanes) && !op_has_attr(lanes, ATTR_TILE);
     for (Flavour flavour = FLAVOUR_WHOLE; flavour <= FLAVOUR_SCALAR; flavour++) {
+        if (is_transpose && flavour == FLAVOUR_SCALAR)
+            plan_staged_transpose(variants);
         bool needs_shift = flavour == FLAVOUR_RAGGED && !can_align_unshifted(s, lanes, vector);
         if (needs_shift || !flavour_is_useful(s, lanes, vector, flavour))
             continue;
@@ -246,6 +229,8 @@ void plan_points(Variants *variants) {
             Value *is_short = variants_extent_at_most(variants, lanes, (int64_t)3 * LINE_VECTORS * slots);
             add_points(variants, flavour, LINE_VECTORS, variants_both(variants, enough, is_short));
         }
+        if (has_choice)
+            add_few_rows(variants, flavour, slots);
         add_points(variants, flavour, has_choice ? s->target->lanes : block_threads(s), enough);
     }
 }

@@ -13,7 +13,8 @@ enum {
     VECTORS_IN_FLIGHT = 4,    // A thread. With a quarter of a processor's threads loading, they cover memory's latency.
     KEPT_ELEMENTS = 64,       // The most that a thread holds between passes.
     WARP_ROW_ELEMENTS = 2048, // Up to here a row stays in one warp, and needs no barrier.
-    PAIR = 2,                 // Lanes whose vectors fill a sector. Only a row of one vector takes fewer.
+    LONG_ROW_ELEMENTS = 1 << 17,
+    PAIR = 2, // Lanes whose vectors fill a sector. Only a row of one vector takes fewer.
     SHORT_ROW_LANES = 8,
     SMALL_BLOCK_THREADS = 128,
     STREAM_THREADS = 256,
@@ -25,6 +26,7 @@ typedef struct {
     Layout row;       // Of the main loop.
     int point_repeat; // Rows that a team holds at once.
     int threads;
+    int registers; // That a thread may have, or 0 to leave it to the assembler.
 } RowShape;
 
 /* What all the variants of one flavour have in common. */
@@ -109,6 +111,8 @@ static void add_rows(const Rows *rows, RowShape shape, Value *condition) {
     else if (rows->flavour == FLAVOUR_SCALAR && spread > s->target->lanes && s->main->kind == OP_SCAN &&
              survey_vector(s, s->main) > 1)
         op_set_attr(s->grid, ATTR_RESIDENT, max_i64(KEPT_THREADS / variant.threads, 1));
+    if (shape.registers)
+        op_set_attr(s->grid, ATTR_RESIDENT, max_i64(PROCESSOR_REGISTERS / shape.registers / variant.threads, 1));
     describe(&variant, shape, rows->kept_arrays);
     variant_finish(rows->variants, &variant);
 }
@@ -117,7 +121,8 @@ static RowShape streamed(const Rows *rows, int spread) {
     spread = (int)clamp_i64(spread, rows->least_spread, rows->most_spread);
     Layout row = {.vector = rows->vector, .spread = spread, .spacing = 1, .repeat = rows->repeat};
     return (RowShape){row, 1,
-                      spread <= rows->s->target->lanes ? rows->s->target->row_threads : rows->s->target->max_threads};
+                      .threads = spread <= rows->s->target->lanes ? rows->s->target->row_threads
+                                                                  : rows->s->target->max_threads};
 }
 
 /* The shape whose one tile holds this many vectors. */
@@ -131,6 +136,9 @@ static RowShape at_once(const Rows *rows, int64_t vectors) {
     if (elements <= WARP_ROW_ELEMENTS && elements <= most_slots * target->lanes)
         spread = min_i64(spread, target->lanes);
     // Past one block, each thread takes all it can hold: a merge across a cluster costs more with every warp.
+    bool merges_twice = rows->s->teams.count > 2 && rows->most_spread > target->max_threads;
+    if (merges_twice && spread == target->max_threads)
+        spread = KEPT_THREADS;
     if (spread > target->max_threads)
         spread = clamp_i64(next_power_of_two(cdiv_i64(elements, most_slots)), target->max_threads, rows->most_spread);
     RowShape shape = streamed(rows, (int)spread);
@@ -140,7 +148,9 @@ static RowShape at_once(const Rows *rows, int64_t vectors) {
     if (rows->flavour == FLAVOUR_WHOLE && rows->least_spread < target->lanes && rows->s->num_ops <= LIGHT_OPS / 2)
         shape.point_repeat = (int)max_i64(rows->repeat / shape.row.repeat / (rows->kept_arrays ? 2 : 1), 1);
     // Several small blocks on a processor overlap their loads with each other's stores, where one large one cannot.
-    if (spread > KEPT_THREADS && rows->most_spread > target->max_threads)
+    bool fills_processor = merges_twice && (shape.row.repeat > rows->repeat || rows->flavour == FLAVOUR_RAGGED);
+    if (rows->most_spread > target->max_threads &&
+        (spread > KEPT_THREADS || (spread == KEPT_THREADS && fills_processor)))
         shape.threads = (int)max_i64(spread / target->max_cluster, STREAM_THREADS);
     return shape;
 }
@@ -153,6 +163,25 @@ static bool fits_registers(const Rows *rows, RowShape shape) {
         budget /= 2;
     return layout_slots(shape.row) * max_i64(rows->kept_arrays, 1) <= budget &&
            (rows->kept_arrays || layout_slots(shape.row) <= points_that_unroll(rows->s));
+}
+
+static void add_bucket(const Rows *rows, RowShape shape) {
+    int64_t longest = layout_tile(shape.row) + rows->vector - 1;
+    add_rows(rows, shape, variants_extent_at_most(rows->variants, rows->s->main, longest));
+}
+
+/* A row just past one bucket leaves half of the next one's registers idle. Where that costs most, a bucket between. */
+static void add_lesser_bucket(const Rows *rows, RowShape shape) {
+    bool is_odd_warp = rows->flavour == FLAVOUR_RAGGED && shape.row.spread == rows->s->target->lanes &&
+                       shape.row.repeat == VECTORS_IN_FLIGHT;
+    bool is_full_cluster = shape.row.spread > shape.threads && shape.row.repeat == 2 * VECTORS_IN_FLIGHT &&
+                           shape.threads == STREAM_THREADS && rows->s->teams.count > 2 && rows->kept_arrays;
+    shape.row.repeat = shape.row.repeat / 2 + 1;
+    // Left to itself, the assembler takes so many that a processor holds one block less.
+    if (is_full_cluster && rows->s->num_ops <= LIGHT_OPS / 2)
+        shape.registers = 2 * layout_slots(shape.row) * rows->kept_arrays;
+    if (is_odd_warp || is_full_cluster)
+        add_bucket(rows, shape);
 }
 
 /* Buckets of row length, each twice the one before. Only a row's whole vectors count: its ends have their own slots. */
@@ -168,7 +197,9 @@ static void add_rows_at_once(const Rows *rows) {
         RowShape shape = at_once(rows, vectors);
         if (!fits_registers(rows, shape))
             return;
-        add_rows(rows, shape, variants_extent_at_most(rows->variants, main, layout_tile(shape.row) + rows->vector - 1));
+        if (extent < 0)
+            add_lesser_bucket(rows, shape);
+        add_bucket(rows, shape);
         if (extent >= 0)
             return;
     }
@@ -182,6 +213,28 @@ static void add_scans_streamed(const Rows *rows) {
         Value *fits = variants_extent_at_most(rows->variants, rows->s->main, layout_tile(shape.row));
         add_rows(rows, shape, threads > STREAM_THREADS ? variants_always(rows->variants) : fits);
     }
+}
+
+/* Whether many rows are only a little too long for a warp. */
+static Value *leaves_blocks_half_idle(Variants *variants) {
+    const Survey *s = variants->original;
+    Value *is_near = variants_extent_at_most(variants, s->main, WARP_ROW_ELEMENTS * 3 / 2);
+    return variants_both(variants, is_near,
+                         variants_points_exceed(variants, (int64_t)s->target->processors * s->target->lanes));
+}
+
+/* Whether a block to each row would leave the device idle, or too few loads in flight for several long passes. */
+static Value *needs_clusters(const Rows *rows) {
+    Variants *variants = rows->variants;
+    const Survey *s = rows->s;
+    Value *needs = variants_points_at_most(variants, s->target->processors / 2);
+    needs = variants_both(variants, needs,
+                          variants_extent_exceeds(variants, s->main, layout_tile(streamed(rows, STREAM_THREADS).row)));
+    if (!rows->kept_arrays)
+        return needs;
+    Value *are_few = variants_points_at_most(variants, (int64_t)2 * s->target->processors);
+    Value *are_long = variants_extent_exceeds(variants, s->main, LONG_ROW_ELEMENTS);
+    return build_binary(&variants->head, OP_OR, needs, variants_both(variants, are_few, are_long));
 }
 
 static void add_rows_streamed(const Rows *rows) {
@@ -201,15 +254,14 @@ static void add_rows_streamed(const Rows *rows) {
     int64_t warp_tile = layout_tile(streamed(rows, lanes).row);
     bool loops_inside = loop_holds_loops(s->main);
     Value *is_short = variants_extent_at_most(variants, s->main, loops_inside ? warp_tile : WARP_ROW_ELEMENTS);
+    if (!rows->kept_arrays && !loops_inside && rows->flavour != FLAVOUR_SCALAR)
+        is_short = build_binary(&variants->head, OP_OR, is_short, leaves_blocks_half_idle(variants));
     if (!rows->kept_arrays || rows->flavour == FLAVOUR_SCALAR || rows->kept_arrays > 1 || !loop_is_plain(s, s->main))
         add_rows(rows, streamed(rows, lanes), is_short);
     if (rows->flavour != FLAVOUR_SCALAR && !loops_inside && rows->most_spread > s->target->max_threads) {
-        Value *very_few = variants_points_at_most(variants, s->target->processors / 2);
-        int64_t block_tile = layout_tile(streamed(rows, STREAM_THREADS).row);
-        very_few = variants_both(variants, very_few, variants_extent_exceeds(variants, s->main, block_tile));
         RowShape shape = streamed(rows, KEPT_THREADS * s->target->max_cluster);
         shape.threads = KEPT_THREADS;
-        add_rows(rows, shape, very_few);
+        add_rows(rows, shape, needs_clusters(rows));
     }
     // A wider tile has fewer DRAM pages open at once, and idles less of the device while the last rows end.
     bool has_buckets = !rows->kept_arrays && rows->flavour != FLAVOUR_SCALAR;
@@ -336,7 +388,7 @@ static void add_short_rows(Variants *variants, int spread, int elements) {
     Rows rows = rows_of(variants, FLAVOUR_SCALAR, variants_always(variants));
     Layout row = {.vector = 1, .spread = spread, .spacing = 1, .repeat = elements / spread, .steps = 1};
     if (can_be_short(rows.s))
-        add_rows(&rows, (RowShape){row, spread == 1 ? 2 : 1, STREAM_THREADS},
+        add_rows(&rows, (RowShape){row, spread == 1 ? 2 : 1, .threads = STREAM_THREADS},
                  variants_extent_at_most(variants, rows.s->main, layout_tile(row)));
 }
 
@@ -372,7 +424,7 @@ void plan_rows(Variants *variants) {
         }
         bool is_fallback = flavour == FLAVOUR_SCALAR && survey_vector(s, s->main) > 1;
         if (is_fallback)
-            add_short_rows(variants, 16, 128);
+            add_short_rows(variants, writes_rows(s) ? 16 : 8, 128);
         else if (survey_host_knows_range(s, s->main) && loop_is_plain(s, s->main))
             add_rows_at_once(&rows);
         add_rows_streamed(&rows);

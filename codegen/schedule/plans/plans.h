@@ -19,6 +19,9 @@ void plan_long_rows(Variants *variants, Value *condition);
 void plan_blocks(Variants *variants, int threads);
 /* Each thread takes whole points. Completes the chain. */
 void plan_points(Variants *variants);
+/* For plan_points: a transpose with a side of a few indices, and one whose rows are not whole vectors. */
+void plan_narrow_transposes(Variants *variants);
+void plan_staged_transpose(Variants *variants);
 /* The lanes take neighbouring points and the warps share their inner loops, where there are too few points to fill the
  * device. */
 void plan_columns(Variants *variants);

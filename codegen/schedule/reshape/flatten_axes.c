@@ -19,6 +19,17 @@ static bool can_flatten(const Survey *s, const Op *outer, const Op *inner) {
            loop_constant_extent(inner) < 0 && layout_tile(loop_layout(outer)) == 1;
 }
 
+/* Every access now seems to vary with the whole axis, but the schedule was chosen for the weights that they had. */
+static Survey survey_again(const Survey *s, Op *grid) {
+    Survey again = survey_grid(grid, s->target, s->arena);
+    again.teams = s->teams;
+    again.team_set = s->team_set;
+    again.main = s->main;
+    for (int i = 0; i < again.accesses.count; i++)
+        again.accesses.items[i].weight = s->accesses.items[i].weight;
+    return again;
+}
+
 Survey flatten_axes(const Survey *s) {
     Op *inner = s->axes.items[s->axes.count - 1], *outer = s->axes.count > 1 ? op_parent(inner) : NULL;
     if (!outer || !can_flatten(s, outer, inner))
@@ -26,17 +37,17 @@ Survey flatten_axes(const Survey *s) {
     for (Region *body = loop_body(inner); inner->prev;)
         op_move(inner->prev, body, body->first);
     Builder host = builder_before(s->grid), b = builder_before(loop_body(inner)->first);
-    Value *width = build_extent(&host, inner), *height = build_extent(&host, outer), *zero = const_i64(b.fn, 0);
-    Value *flat = build_value(&b, OP_ADD, TYPE_I64, (Value *[]){zero, zero}, 2);
+    Value *width = build_extent(&host, inner), *height = build_extent(&host, outer);
+    Value *flat = build_stand_in(&b);
     Value *divisor = build_cast(&host, TYPE_U64, build_binary_int(&host, OP_MAX, width, 1));
     Value *row = build_cast(&b, TYPE_I64, build_binary(&b, OP_DIV, build_cast(&b, TYPE_U64, flat), divisor));
     Value *column = build_binary(&b, OP_SUB, flat, build_binary(&b, OP_MUL, row, width));
     value_replace(loop_index(outer), build_binary(&b, OP_ADD, row, loop_lo(outer)));
     value_replace(loop_index(inner), build_binary(&b, OP_ADD, column, loop_lo(inner)));
     op_replace(flat->op, loop_index(inner));
-    op_set_operand(inner, 0, zero);
+    op_set_operand(inner, 0, const_i64(b.fn, 0));
     op_set_operand(inner, 1, build_binary(&host, OP_MUL, height, width));
     Op *grid = outer == s->grid ? inner : s->grid;
     absorb_outer_loop(outer, inner, s->arena);
-    return survey_grid(grid, s->target, s->arena);
+    return survey_again(s, grid);
 }

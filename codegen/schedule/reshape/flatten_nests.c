@@ -18,6 +18,8 @@
 enum {
     MOST_SUNK_OPS = 16,
     BYTES_IN_FLIGHT = 16 << 10, // That a processor needs, to cover memory's latency.
+    SCATTERED_VECTORS = 8,      // With an inner loop this short, each point fetches a line at a time, which is slow.
+    LONG_ROW = 2048,            // That then fills a warp.
     MOST_KEPT = 1 << 18,        // Elements of a row that a cluster can hold.
 };
 
@@ -71,11 +73,6 @@ static Value *host_extent(Op *grid, const Op *loop) {
 static Value *as_divisor(Op *grid, Value *extent) {
     Builder b = builder_before(grid);
     return build_cast(&b, TYPE_U32, build_binary_int(&b, OP_MAX, extent, 1));
-}
-
-static Value *build_stand_in(Builder *b) {
-    Value *zero = const_i64(b->fn, 0);
-    return build_value(b, OP_ADD, TYPE_I64, (Value *[]){zero, zero}, 2);
 }
 
 /* Returns the condition under which the flattened grid should run, or NULL if it has spoilt the grid. */
@@ -198,7 +195,8 @@ static int count_dense_accesses(const Survey *s) {
     return count;
 }
 
-/* It pays if the points' inner loops cannot keep the memory busy, or if a row of whole vectors then stays on chip. */
+/* It pays if the points' inner loops cannot keep the memory busy or are scattered, or if a row of whole vectors then
+ * stays on chip. */
 static Value *build_pays(const Survey *s, Value *inner) {
     Builder b = builder_before(s->grid);
     int vector = survey_vector(s, s->main);
@@ -207,6 +205,9 @@ static Value *build_pays(const Survey *s, Value *inner) {
         elements = build_binary(&b, OP_MUL, elements, build_extent(&b, *axis));
     int64_t enough = (int64_t)s->target->processors * BYTES_IN_FLIGHT / s->target->vector_bytes * vector;
     Value *pays = build_binary_int(&b, OP_LT, elements, enough);
+    Value *is_scattered = build_binary_int(&b, OP_LE, inner, (int64_t)SCATTERED_VECTORS * vector);
+    Value *is_long = build_binary(&b, OP_LE, const_i64(b.fn, LONG_ROW), loop_hi(s->main));
+    pays = build_binary(&b, OP_OR, pays, build_binary(&b, OP_AND, is_scattered, is_long));
     if (has_flat_passes(s)) {
         Value *is_whole = build_binary_int(&b, OP_EQ, build_binary_int(&b, OP_AND, inner, vector - 1), 0);
         Value *is_kept = build_binary_int(&b, OP_LE, loop_hi(s->main), MOST_KEPT);

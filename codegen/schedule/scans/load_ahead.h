@@ -2,7 +2,7 @@
 
 #include "compiler/ir/ir.h"
 
-/* The loads of a scan's own body that could be made a step early. None if it may `break`. */
-OpList loads_known_ahead(const Op *scan, Arena *arena);
+/* How many loads of a scan's own body could be made a step early. None if it may `break`. */
+int count_loads_ahead(const Op *scan, Arena *arena);
 /* Makes them so. */
 void load_ahead(Op *scan, Arena *arena);

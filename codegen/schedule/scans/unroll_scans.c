@@ -138,7 +138,7 @@ static bool has_light_steps(const Op *scan) {
 static int count_early_loads(Unroller *u, Op *scan) {
     bool is_serial = u->target->lanes > 1 && !op_is_on_host(scan) && !op_has_attr(scan, ATTR_IN_ORDER) &&
                      !op_has_attr(scan, ATTR_STAGES) && has_light_steps(scan) && scan_obstacle(scan, &u->arena);
-    return is_serial ? loads_known_ahead(scan, &u->arena).count : 0;
+    return is_serial ? count_loads_ahead(scan, &u->arena) : 0;
 }
 
 /* 0 to leave the scan alone. */

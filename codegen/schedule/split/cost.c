@@ -23,7 +23,7 @@ enum {
     LOADED_CHUNKS_PER_BLOCK = 8,  // For each lane of each processor: chunks differ in length, so there are many.
     NEST_CHUNKS_PER_PROCESSOR = 64,
     OUTLIER_LEAST_WORK = 1 << 22, // Looking for long rows then adds little.
-    OUTLIER_CHUNKS_PER_PROCESSOR = 64,
+    OUTLIER_CHUNKS_PER_PROCESSOR = 16,
     ROW_POINTS_PER_PROCESSOR = 512,
     MOST_ROW_CHUNKS = 1024, // That one thread lists or merges.
 };
@@ -46,7 +46,7 @@ static Thresholds thresholds_of(Kind kind, const Target *target) {
     //                   points_per_block  few_blocks          wanted_points            least_work  least_chunk_work
     Thresholds cpu =     {1,               processors - 1,     processors * 8,          1 << 16,    1 << 14};
     Thresholds gpu[] = {
-        [KIND_ROWS] =    {1,               processors * 3 / 2, processors * 32,         1 << 16,    1 << 12},
+        [KIND_ROWS] =    {1,               processors * 3,     processors * 32,         1 << 16,    1 << 12},
         [KIND_COLUMNS] = {target->lanes,   processors / 2,     processors * 64 * lanes, 1 << 12,    1 << 6},
         [KIND_PRODUCT] = {MATRIX_TILE,     processors / 2,     processors,              1 << 11,    1 << 9},
     };

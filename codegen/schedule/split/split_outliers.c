@@ -14,6 +14,7 @@
 #include "compiler/passes/nest.h"
 
 enum { LISTED, OVERFLOWED, NUM_COUNTS };
+enum { GROUP_ROWS = 8 }; // That one thread looks at, with their loads in flight together.
 
 typedef struct {
     const Site *site;
@@ -62,11 +63,31 @@ static Value *build_count(const List *list, Builder *b, int which, Monoid monoid
     return old;
 }
 
-static void add_finding(const List *list, Builder *host) {
-    Builder b = build_grid(host, "row", list->num_rows);
-    Value *row = loop_index(b.region->owner), *always = const_bool(b.fn, true);
-    Bounds bounds = site_build_bounds(list->site, &b, row);
-    Value *extent = build_binary(&b, OP_SUB, bounds.hi, bounds.lo);
+static Value *build_row_extent(const List *list, Builder *b, Value *row) {
+    Bounds bounds = site_build_bounds(list->site, b, row);
+    return build_binary(b, OP_SUB, bounds.hi, bounds.lo);
+}
+
+/* Adds a launch, and moves the cursor into a loop over the rows of each group that has a long one. Returns the row. */
+static Value *enter_groups(const List *list, Builder *b) {
+    Value *zero = const_i64(b->fn, 0), *size = const_i64(b->fn, GROUP_ROWS), *always = const_bool(b->fn, true);
+    Value *last = build_binary_int(b, OP_SUB, list->num_rows, 1);
+    *b = build_grid(b, "group", build_cdiv(b, list->num_rows, size));
+    Value *first = build_binary(b, OP_MUL, loop_index(b->region->owner), size), *any = const_bool(b->fn, false);
+    for (int k = 0; k < GROUP_ROWS; k++) {
+        Value *row = build_binary(b, OP_MIN, build_binary_int(b, OP_ADD, first, k), last);
+        any = build_binary(b, OP_OR, any, is_too_long(list, b, build_row_extent(list, b, row)));
+    }
+    Value *count = build_binary(b, OP_MIN, build_binary(b, OP_SUB, list->num_rows, first), size);
+    Op *rows = build_loop(b, OP_SCAN, zero, build_select(b, any, count, zero), "row");
+    op_set_attr(rows, ATTR_IN_ORDER, 1); // A loop that so rarely runs must not decide the launch's schedule.
+    *b = builder_at_end(loop_body(rows), b->span);
+    b->before = build_yield(b, &always, 1);
+    return build_binary(b, OP_ADD, first, loop_index(rows));
+}
+
+static void add_finding(const List *list, Builder b) {
+    Value *row = enter_groups(list, &b), *extent = build_row_extent(list, &b, row), *always = const_bool(b.fn, true);
     build_branch(&b, is_too_long(list, &b, extent));
     Value *count = build_chunks(list, &b, extent).count,
           *claimed = build_count(list, &b, LISTED, MONOID_ADD, always, count);
@@ -78,7 +99,7 @@ static void add_finding(const List *list, Builder *host) {
     build_count(list, &b, OVERFLOWED, MONOID_MAX, build_unary(&b, OP_NOT, fits), const_i32(b.fn, 1));
 
     Op *items = build_loop(&b, OP_SCAN, first, end, "item");
-    op_set_attr(items, ATTR_IN_ORDER, 1); // A loop that so rarely runs must not decide the launch's schedule.
+    op_set_attr(items, ATTR_IN_ORDER, 1);
     b = builder_at_end(loop_body(items), b.span);
     Value *item = loop_index(items);
     build_store(&b, list->rows, fits, &item, row);
@@ -162,7 +183,7 @@ void split_outliers(const Site *site, const Cut *cut) {
     }
     build_branch(&host, cut->pays);
     add_clearing(&list, &host);
-    add_finding(&list, &host);
+    add_finding(&list, host);
     add_work(&list, host, reduces ? &partials : NULL);
     if (reduces)
         add_merge(&list, host, &partials, &results);

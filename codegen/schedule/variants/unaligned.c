@@ -7,7 +7,10 @@
 
 #include "compiler/ir/memory.h"
 
-enum { SHORT_ROW = 512 }; // Up to here, a row would leave too much of a warp's tile idle.
+enum {
+    SHORT_ROW = 512, // Up to here, a row would leave too much of a warp's tile idle.
+    MOST_SLOTS = 40, // A longer tile has no registers to spare.
+};
 
 /* With a warp or more to a row, the margins take one slot. */
 bool takes_unaligned(const Variant *variant, const Op *loop) {
@@ -25,6 +28,13 @@ bool can_be_unaligned(const Variant *variant, const Traffic *access, int width) 
            width * type_bytes(array->type) == variant->survey.target->vector_bytes;
 }
 
+/* Where nothing is stored, loads of elements do nearly as well. A cluster's streamed passes would each pay. */
+bool frees_inputs(const Variant *variant, const Op *loop) {
+    Layout layout = loop_layout(loop);
+    return heaviest_store(&variant->survey, NULL) && layout_slots(layout) <= MOST_SLOTS &&
+           (layout.steps == 1 || variant->cluster == 1);
+}
+
 Value *build_unaligned_pays(const Survey *s, Builder *host, const Op *loop) {
     if (!survey_host_knows_range(s, loop))
         return const_bool(host->fn, true);
@@ -40,6 +50,8 @@ void add_margins(const Variant *variant) {
         layout.margins = true;
         layout.whole_vectors = false;
         loop_set_layout(loop, layout);
+        if (loop->kind == OP_EACH && layout.steps == 1) // The loads of a whole tile would not fit beside a kept row.
+            op_set_attr(loop, ATTR_BY_VECTORS, 1);
     }
 }
 

@@ -6,6 +6,8 @@
 bool takes_unaligned(const Variant *variant, const Op *loop);
 /* Whether this access may, in vectors of `width` elements. */
 bool can_be_unaligned(const Variant *variant, const Traffic *access, int width);
+/* Whether even the loads that are in step with the loop should be, so that their arrays need no alignment. */
+bool frees_inputs(const Variant *variant, const Op *loop);
 /* On the host: whether a misaligned array is better loaded so than by a variant without vectors. */
 Value *build_unaligned_pays(const Survey *s, Builder *host, const Op *loop);
 /* For a variant with such loads. */

@@ -163,9 +163,9 @@ static void shift_loop(Op *loop, const Op *anchor, int vector) {
     for (int end = 0; end < 2; end++)
         op_set_operand(loop, end, build_binary(&b, OP_ADD, op_operand(loop, end), shift));
     b = builder_before(loop_body(loop)->first);
-    Value *index = build_value(&b, OP_SUB, TYPE_I64, (Value *[]){shift, shift}, 2);
-    value_replace(loop_index(loop), index);
-    op_set_operand(index->op, 0, loop_index(loop));
+    Value *stand_in = build_stand_in(&b);
+    value_replace(loop_index(loop), stand_in);
+    op_replace(stand_in->op, build_value(&b, OP_SUB, TYPE_I64, (Value *[]){loop_index(loop), shift}, 2));
 }
 
 static void vectorize_loop(Vectorizer *v, Op *loop) {
@@ -173,7 +173,8 @@ static void vectorize_loop(Vectorizer *v, Op *loop) {
     Layout layout = loop_layout(loop);
     DemandList *demands = v->variant->flavour == FLAVOUR_WHOLE ? &v->demands : NULL;
     // A thread's own loop has no threads to keep in step, so its ends need not decide the variant.
-    bool is_spread = layout.spread > 1 && (loop->kind != OP_SCAN || heaviest_along(s, loop));
+    bool is_row = layout.steps == 1 && survey_team_of(s, loop) == loop && s->target->lanes > 1;
+    bool is_spread = (layout.spread > 1 || is_row) && (loop->kind != OP_SCAN || heaviest_along(s, loop));
     layout.whole_vectors = ensure_whole_range(s, loop, layout.vector, is_spread ? demands : NULL);
     const Traffic *anchor = takes_unaligned(v->variant, loop) ? heaviest_store(s, loop) : NULL;
     anchor = anchor ? anchor : heaviest_along(s, loop);
@@ -185,8 +186,7 @@ static void vectorize_loop(Vectorizer *v, Op *loop) {
             continue;
         bool is_in_step = shifts ? offsets_match(access->op, anchor->op)
                                  : ensure_aligned_offset(&s->deps, access->op, loop, width, demands);
-        // Stores have no unaligned form, so where rows are written only those arrays need be aligned.
-        if (can_be_unaligned(v->variant, access, width) && (!is_in_step || heaviest_store(s, NULL)))
+        if (can_be_unaligned(v->variant, access, width) && (!is_in_step || frees_inputs(v->variant, loop)))
             mark_unaligned(v, access, width, is_in_step);
         else if (is_in_step)
             mark_aligned(v, access, width);

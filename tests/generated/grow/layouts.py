@@ -52,7 +52,7 @@ def odd_rows(p):
 
 def short_side(p):
     """A transpose, or a product of two arrays' rows."""
-    sizes = [p.pick(1, 2, 3, 5, 8), p.pick(67, 130, 257)][:: p.pick(1, -1)]
+    sizes = [p.pick(1, 2, 3, 5, 8, 35), p.pick(67, 130, 257)][:: p.pick(1, -1)]
     (i, rows), (j, columns) = (enter(p, p.new_dim(size), POINT) for size in sizes)
     y = p.array("i32", [j.dim, i.dim], "out").at([j.name, i.name])
     if p.chance(0.5):
