@@ -82,7 +82,7 @@ void enter_launch(Lowering *l, const Op *grid, Value *blocks) {
 }
 
 void lower_launch(Lowering *l, Op *grid) {
-    Value *counts[MAX_DEPTH + 1];
+    Value *counts[MAX_DEPTH + 1] = {0};
     int num_axes = 0, turned = 0;
     Value *blocks = count_blocks(l, grid, counts), *turns = const_bool(l->b.fn, false);
     for (const Op *axis = grid; axis; axis = inner_axis(axis), num_axes++)
