@@ -235,6 +235,16 @@ static void lower_block_tile(Lowering *l, const Range *range, Value *base, bool 
     }
 }
 
+/* Teams that share a warp must go round together, since its lanes all take part in each shuffle. */
+static void lower_team_steps(Lowering *l, const Range *range) {
+    Builder *b = &l->b;
+    Value *length = build_binary(b, OP_SUB, range->limit, range->base);
+    Value *count = build_cdiv(b, length, const_i64(b->fn, layout_tile(range->layout)));
+    TileList none = {0};
+    lower_block_tile(l, range, tile_base(l, range, enter_scan(l, const_i64(b->fn, 0), count, &none)), false);
+    leave_loop(l, const_bool(b->fn, true), &none);
+}
+
 void lower_tiles(Lowering *l, const Op *loop, TileList *state) {
     Range range = range_of(l, loop);
     if (loop->kind == OP_GRID) {
@@ -248,6 +258,10 @@ void lower_tiles(Lowering *l, const Op *loop, TileList *state) {
         Value *limit = build_binary_int(&l->b, OP_ADD, base, range.layout.steps * layout_tile(range.layout));
         range.limit = build_binary(&l->b, OP_MIN, limit, range.end);
         range.base = base;
+        if (l->team.spread > 1 && range.layout.spread > 1) {
+            lower_team_steps(l, &range);
+            return;
+        }
     }
     if (range.layout.steps == 1)
         lower_tile(l, &range, range.base, TILE_MAYBE_EMPTY);

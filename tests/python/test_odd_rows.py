@@ -42,6 +42,10 @@ OUT_OF_STEP = """kernel k(x: T[M, N], wide: T[M, N + 3], gain: T[N], out y: T[M,
   }
 }"""
 
+COMPRESSED = """kernel k(start: i32[M + 1], column: i32[E], x: i32[N], out y: i32[M]) {
+  grid i in M { y[i] = sum(x[column[e]] for e in start[i]..start[i + 1]); }
+}"""
+
 
 def explained(program, *sizes):
     with tempfile.TemporaryDirectory() as folder:
@@ -95,6 +99,24 @@ class OddRows(unittest.TestCase):
             with self.subTest(target=target):
                 found = run(SOME_ROWS, target, x=x, y=y)["y"]
                 np.testing.assert_array_equal(found, np.where(x == x.max(1, keepdims=True), x, y))
+
+    def test_rows_of_a_transposed_view(self):
+        program = CENTRE.replace("x: T", "x: strided T").replace("T", "i16")
+        for n, target in product((264, 301), SCHEDULED):
+            x, gain = self.integers("i2", n, 1067).T, self.integers("i2", n)
+            with self.subTest(n=n, target=target):
+                outputs = run(program, target, x=x, gain=gain)
+                np.testing.assert_array_equal(outputs["y"], (x - x.max(1, keepdims=True)) * gain)
+
+    def test_very_many_compressed_rows(self):
+        """The simulator would need a million, and Metal's stand-in has fewer processors to fill."""
+        for target, m in (("metal", 140001), ("cuda", 1100001)):
+            lengths = self.rng.integers(5, size=m)
+            column, x = self.rng.integers(m, size=lengths.sum(), dtype="i4"), self.integers("i4", m)
+            start = np.concatenate([[0], lengths.cumsum()]).astype("i4")
+            if target in TARGETS:
+                found = run(COMPRESSED, target, start=start, column=column, x=x)["y"]
+                np.testing.assert_array_equal(found, np.bincount(np.arange(m).repeat(lengths), x[column], m))
 
     def out_of_step_arguments(self, dtype, m, n):
         return {

@@ -148,7 +148,7 @@ static void build_packed(Packer *p, Builder b) {
 static bool pack_grid(Builder *b, const Survey *s) {
     if (s->axes.count < 2 || s->team_scratch_bytes || s->thread_scratch_bytes || survey_has_irregular_axis(s))
         return false;
-    Packer p = {s, s->axes.items[s->axes.count - 2], s->axes.items[s->axes.count - 1],
+    Packer p = {s, s->axes.items[s->axes.count - 2], survey_last_axis(s),
                 s->target->simd_lanes * s->target->simd_registers / 8, NULL};
     if (!has_operand(&p))
         return false;

@@ -109,7 +109,7 @@ static bool find_thin(const Survey *s, Shape shape, Thin *t) {
     if (depth < 0 || !s->target->simd_lanes || op_holds_kind(s->grid, OP_SCRATCH) ||
         op_holds_kind(s->grid, OP_ATOMIC) || op_holds_kind(s->grid, OP_PRINT))
         return false;
-    Op *outer = s->axes.items[depth], *last = s->axes.items[s->axes.count - 1];
+    Op *outer = s->axes.items[depth], *last = survey_last_axis(s);
     *t = (Thin){.rebuild = {.s = s, .nest = outer, .tables.arena = s->arena},
                 .outer = outer,
                 .last = last,

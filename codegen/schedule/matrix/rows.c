@@ -58,7 +58,7 @@ Op *choose_rows(const Survey *s, const char **problem) {
 
 static bool can_lift(const Survey *s, const Op *rows, const Op *inner) {
     if (!inner || !survey_host_knows_range(s, inner) || s->axes.count == MAX_RANK ||
-        nest_next_loop(s->axes.items[s->axes.count - 1], s->grid) != rows)
+        nest_next_loop(survey_last_axis(s), s->grid) != rows)
         return false;
     for (const Op *op = inner->prev; op; op = op->prev)
         if (op_holds(op, FAULTS | LOOP))

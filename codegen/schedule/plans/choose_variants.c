@@ -38,6 +38,7 @@ static void plan_by_memory(Variants *variants) {
     if (s->target->lanes == 1) {
         plan_simd(variants);
     } else if (takes_rows(s)) {
+        plan_turned(variants);
         plan_flattened(flatten_short_nests(variants), s);
         plan_rows(variants);
     } else {

@@ -39,7 +39,7 @@ static bool meets_scan(const Survey *s, const Op *store, Prover *prover) {
 }
 
 static bool can_chain(const Survey *s) {
-    const Op *last = s->axes.items[s->axes.count - 1];
+    const Op *last = survey_last_axis(s);
     if (!s->main || s->main->kind != OP_SCAN || op_parent(s->main) != last || !survey_host_knows_range(s, s->main))
         return false;
     // Totals that are scanned by a launch take an array for each carry's term, scale and keep.

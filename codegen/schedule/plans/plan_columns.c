@@ -37,8 +37,8 @@ static bool is_light_stream(const Survey *s, const Op *lanes) {
         return false;
     const Op *loop = s->teams.count == 1 ? s->main : NULL;
     return loop && loop->kind == OP_REDUCE && loop->results.count == 1 && loop_is_plain(s, loop) &&
-           !op_has_attr(loop, ATTR_TILE) && window_size(s) == 1 &&
-           op_parent(loop) == s->axes.items[s->axes.count - 1] && s->num_ops <= STREAM_OPS;
+           !op_has_attr(loop, ATTR_TILE) && window_size(s) == 1 && op_parent(loop) == survey_last_axis(s) &&
+           s->num_ops <= STREAM_OPS;
 }
 
 /* Such a launch has few threads, so each needs many loads in flight. Left alone, ptxas would save their registers. */

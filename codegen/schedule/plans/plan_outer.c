@@ -34,7 +34,7 @@ typedef struct {
 
 /* The one loop in a grid that is no axis, if it is a light reduction that all points run alike. */
 static Op *only_reduction(const Survey *s) {
-    Op *found = NULL, *last = s->axes.items[s->axes.count - 1];
+    Op *found = NULL, *last = survey_last_axis(s);
     FOR_NESTED_OPS(op, loop_body(last)) {
         if (!op->regions.count || (op->kind == OP_IF && !op_holds(op, LOOP)))
             continue;

@@ -65,7 +65,7 @@ static bool meets_sources(const Survey *s, const Op *targets) {
     return found;
 }
 
-static Op *target_axis(const Survey *s) { return s->axes.items[s->axes.count - 1]; }
+static Op *target_axis(const Survey *s) { return survey_last_axis(s); }
 
 static bool start_pairs(Variants *variants, Variant *variant, Value *condition) {
     if (!variant_start(variants, variant, FLAVOUR_WHOLE, condition))

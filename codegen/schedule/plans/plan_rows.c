@@ -19,6 +19,8 @@ enum {
     SMALL_BLOCK_THREADS = 128,
     STREAM_THREADS = 256,
     KEPT_THREADS = 512, // The largest block whose threads each have registers for KEPT_ELEMENTS.
+    GATHER_STEPS = 4,
+    GATHER_BLOCKS = 8, // A processor.
     LIGHT_OPS = 160,
 };
 
@@ -26,7 +28,8 @@ typedef struct {
     Layout row;       // Of the main loop.
     int point_repeat; // Rows that a team holds at once.
     int threads;
-    int registers; // That a thread may have, or 0 to leave it to the assembler.
+    int point_steps; // Tiles of rows that a block takes in turn, or 0 for one.
+    int registers;   // That a thread may have, or 0 to leave it to the assembler.
 } RowShape;
 
 /* What all the variants of one flavour have in common. */
@@ -98,9 +101,10 @@ static void add_rows(const Rows *rows, RowShape shape, Value *condition) {
         variant.threads = (int)min_i64(spread, shape.threads);
         variant.cluster = spread / variant.threads;
     } else {
-        Op *last = s->axes.items[s->axes.count - 1];
+        Op *last = survey_last_axis(s);
         Layout points = SERIAL_LAYOUT;
         points.repeat = loop_constant_extent(last) < 0 || loop_constant_extent(last) >= 64 ? shape.point_repeat : 1;
+        points.steps = shape.point_steps;
         loop_set_layout(last, points);
         int64_t wanted = op_has_attr(last, ATTR_TILE) ? s->target->max_threads / 4 : shape.threads;
         variant.threads = spread_axes(&variant, spread, (int)min_i64(wanted, (int64_t)spread * points_that_fit(s)));
@@ -286,7 +290,7 @@ static void add_rows_as_written(Rows *rows) {
 
 /* A cluster's merges and barriers must stand outside any branch or loop. */
 static bool suits_cluster(const Survey *s) {
-    const Op *last = s->axes.items[s->axes.count - 1];
+    const Op *last = survey_last_axis(s);
     VEC_FOR(team, &s->teams)
         if (op_parent(*team) != last || (*team)->kind == OP_SCAN)
             return false;
@@ -298,7 +302,7 @@ static bool suits_cluster(const Survey *s) {
 
 /* A long last axis takes all of a block's teams, so the axes before it are the same for them all. */
 static bool block_has_irregular_axis(const Survey *s) {
-    const Op *last = s->axes.items[s->axes.count - 1];
+    const Op *last = survey_last_axis(s);
     int64_t extent = loop_constant_extent(last);
     bool fills_block = (extent < 0 || extent >= STREAM_THREADS) && !op_has_attr(last, ATTR_TILE);
     return fills_block ? loop_is_irregular(s, last) : survey_has_irregular_axis(s);
@@ -331,7 +335,7 @@ static Rows rows_of(Variants *variants, Flavour flavour, Value *condition) {
 
 /* Teams whose ranges differ can still share a warp, if those are all that they disagree on. */
 static bool only_team_loops_steer(const Survey *s) {
-    FOR_NESTED_OPS(op, loop_body(s->axes.items[s->axes.count - 1])) {
+    FOR_NESTED_OPS(op, loop_body(survey_last_axis(s))) {
         bool steers = op->kind == OP_SCRATCH || (op->kind == OP_IF ? loop_holds_loops(op) : op->regions.count > 0);
         if (survey_team_of(s, op) ? op->kind == OP_SCAN || op->kind == OP_WHILE : steers)
             return false;
@@ -344,6 +348,19 @@ static bool has_gather(const Survey *s) {
         if (!access->along && op_is_within(access->op, s->main))
             return true;
     return false;
+}
+
+/* Neighbouring rows tend to gather neighbouring elements, which a block finds in its first-level cache. So blocks are
+ * large, and where that still leaves several rounds of them, each takes a few tiles of rows in turn. */
+static void add_gathering_rows(const Rows *rows, RowShape shape, Value *condition) {
+    shape.threads = KEPT_THREADS;
+    RowShape stepped = shape;
+    stepped.point_steps = GATHER_STEPS;
+    int64_t block_points = (int64_t)GATHER_STEPS * shape.threads / shape.row.spread;
+    Value *are_many =
+        variants_points_exceed(rows->variants, block_points * GATHER_BLOCKS * rows->s->target->processors);
+    add_rows(rows, stepped, variants_both(rows->variants, condition, are_many));
+    add_rows(rows, shape, condition);
 }
 
 /* The lengths of compressed rows are data, but the host knows their mean: the entries over the points. */
@@ -368,9 +385,11 @@ static void add_short_loaded_rows(Variants *variants) {
     for (int spread = rows.least_spread; spread <= SHORT_ROW_LANES || spread == rows.least_spread; spread *= 2) {
         Value *most = build_binary_int(&variants->head, OP_MUL, points, (int64_t)3 * spread * rows.repeat);
         RowShape shape = streamed(&rows, spread);
-        // Neighbouring rows tend to gather neighbouring elements, which a large block finds in its first-level cache.
-        shape.threads = can_share_warp && has_gather(s) ? KEPT_THREADS : shape.threads;
-        add_rows(&rows, shape, build_binary(&variants->head, OP_LE, entries, most));
+        Value *are_short = build_binary(&variants->head, OP_LE, entries, most);
+        if (can_share_warp && has_gather(s))
+            add_gathering_rows(&rows, shape, are_short);
+        else
+            add_rows(&rows, shape, are_short);
     }
 }
 

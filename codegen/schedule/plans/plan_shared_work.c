@@ -35,7 +35,7 @@ static bool is_shared_work(const Survey *s, const Op *op, const Op *loop) {
     return true;
 }
 
-static bool is_last_axis(const Survey *s, const Op *op) { return op == s->axes.items[s->axes.count - 1]; }
+static bool is_last_axis(const Survey *s, const Op *op) { return op == survey_last_axis(s); }
 
 static bool shares_work(const Survey *s, const Op *loop) {
     if ((loop->kind != OP_EACH && loop->kind != OP_GRID) || loop == s->grid || loop_is_irregular(s, loop))

@@ -67,9 +67,8 @@ static bool points_walk_rows(const Survey *s, const Op *lanes) {
             is_own |= depends_on(&s->deps, access_index(access->op, axis), lanes);
         Affine index = affine_of(access_index(access->op, last));
         for (int i = 0; access->in_loop && access->along != lanes && is_own && i < index.num_terms; i++)
-            if (value_loop(index.terms[i].value) &&
-                value_is_inside(index.terms[i].value, s->axes.items[s->axes.count - 1]) &&
-                index.terms[i].value != loop_index(s->axes.items[s->axes.count - 1]))
+            if (value_loop(index.terms[i].value) && value_is_inside(index.terms[i].value, survey_last_axis(s)) &&
+                index.terms[i].value != loop_index(survey_last_axis(s)))
                 return true;
     }
     return false;
@@ -85,7 +84,7 @@ static bool suits_points(const Survey *s) {
 static void fetch_ahead_in(const Survey *s, const Op *loop) {
     VEC_FOR(access, &s->accesses)
         if (access->op->kind == OP_LOAD && access->along == loop && access_array(access->op)->op->kind == OP_ARRAY &&
-            depends_on(&s->deps, op_result(access->op, 0), s->axes.items[s->axes.count - 1]))
+            depends_on(&s->deps, op_result(access->op, 0), survey_last_axis(s)))
             op_set_attr(access->op, ATTR_AHEAD, AHEAD_BYTES);
 }
 
@@ -115,7 +114,7 @@ static void lay_rows(Variant *variant, int most_vectors) {
     }
     if (!loop_holds_loops(s->main))
         fetch_later_rows(s);
-    Op *last = s->axes.items[s->axes.count - 1];
+    Op *last = survey_last_axis(s);
     Layout rows = SERIAL_LAYOUT;
     if (loop_holds_loops(s->main) && loop_num_ops(last) <= LIGHT_OPS && !loop_is_irregular(s, last) &&
         axis_shares_loads(s, last, s->main))
@@ -149,7 +148,7 @@ static void lay_points(Variant *variant) {
 
 static void lay_single(Variant *variant) {
     const Survey *s = &variant->survey;
-    Op *last = s->axes.items[s->axes.count - 1];
+    Op *last = survey_last_axis(s);
     Layout layout = SERIAL_LAYOUT;
     layout.steps = (int)min_i64(op_attr(last, ATTR_TILE, s->has_loops ? 1 : BLOCK_POINTS), INT32_MAX);
     loop_set_layout(last, layout);

@@ -63,7 +63,7 @@ typedef struct {
 } Transpose;
 
 static bool find_transpose(const Survey *s, Transpose *t) {
-    Op *inner = s->axes.items[s->axes.count - 1], *outer = op_parent(inner);
+    Op *inner = survey_last_axis(s), *outer = op_parent(inner);
     *t = (Transpose){outer, inner, .stored = writes_along(s, inner) ? inner : outer};
     if (inner->prev || writes_along(s, inner) == writes_along(s, outer) || survey_has_irregular_axis(s))
         return false;

@@ -13,6 +13,8 @@ enum { MERGE_BUFFER_BYTES = 16 << 10 };
 void plan_rows(Variants *variants);
 /* A warp keeps a run of short rows in shared memory, and each of its lanes takes whole rows, where those are many. */
 void plan_runs(Variants *variants);
+/* A block takes a few rows, where a strided array's memory lies across them. */
+void plan_turned(Variants *variants);
 /* A whole block takes each point, for launches where `condition` holds. */
 void plan_long_rows(Variants *variants, Value *condition);
 /* A block of this many threads takes each point. Completes the chain. */

@@ -31,7 +31,7 @@ static Survey survey_again(const Survey *s, Op *grid) {
 }
 
 Survey flatten_axes(const Survey *s) {
-    Op *inner = s->axes.items[s->axes.count - 1], *outer = s->axes.count > 1 ? op_parent(inner) : NULL;
+    Op *inner = survey_last_axis(s), *outer = s->axes.count > 1 ? op_parent(inner) : NULL;
     if (!outer || !can_flatten(s, outer, inner))
         return *s;
     for (Region *body = loop_body(inner); inner->prev;)

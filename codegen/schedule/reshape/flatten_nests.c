@@ -23,14 +23,12 @@ enum {
     MOST_KEPT = 1 << 18,        // Elements of a row that a cluster can hold.
 };
 
-static Op *last_axis(const Survey *s) { return s->axes.items[s->axes.count - 1]; }
-
 /* The loop of the point's own body that is or holds a team loop. NULL unless the nest is of parallel loops alone. */
 static Op *nest_of(const Survey *s, Op *team) {
     for (Op *loop = team; loop_is_parallel(loop) && survey_host_knows_range(s, loop); loop = op_parent(loop)) {
         if (loop != team && (op_has_attr(loop, ATTR_TILE) || op_has_attr(team, ATTR_TILE)))
             break;
-        if (op_parent(loop) == last_axis(s))
+        if (op_parent(loop) == survey_last_axis(s))
             return loop;
     }
     return NULL;
@@ -82,7 +80,7 @@ static Op *try_on_copy(Variants *variants, int least_nests, Flatten *flatten) {
     const Survey *s = variants->original;
     int nests = 0;
     VEC_FOR(team, &s->teams)
-        nests += op_parent(*team) != last_axis(s);
+        nests += op_parent(*team) != survey_last_axis(s);
     if (nests < least_nests || variants->complete)
         return NULL;
     Op *copy = clone_op(&variants->next, s->grid, &(Map){.arena = s->arena});
@@ -116,7 +114,7 @@ static Quotient detach_outer_index(Op *grid, const Op *outer, Op *team) {
 /* Whether every pass is one plain loop over one range, and a point has a row of its own to keep. */
 static bool has_flat_passes(const Survey *s) {
     VEC_FOR(team, &s->teams)
-        if (op_parent(*team) != last_axis(s) || !loop_is_plain(s, *team) || !loops_share_range(*team, s->main))
+        if (op_parent(*team) != survey_last_axis(s) || !loop_is_plain(s, *team) || !loops_share_range(*team, s->main))
             return false;
     TrafficList loads = survey_kept_loads(s);
     VEC_FOR(load, &loads)
@@ -140,7 +138,7 @@ static Value *flatten_dense(Op **grid, const Target *target, Arena *arena) {
     bool divides = false;
     VEC_FOR(quotient, &quotients) {
         Op *loop = op_parent(quotient->stand_in->op);
-        if (op_parent(loop) != last_axis(&s))
+        if (op_parent(loop) != survey_last_axis(&s))
             return NULL;
         divides |= quotient->stand_in->uses != NULL;
         Builder b = builder_before(quotient->stand_in->op);

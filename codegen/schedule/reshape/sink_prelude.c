@@ -33,7 +33,7 @@ static bool can_repeat(const Op *op, const Op *column) {
 }
 
 bool sink_prelude(const Survey *s) {
-    Op *loop = loop_body(s->axes.items[s->axes.count - 1])->last->prev;
+    Op *loop = loop_body(survey_last_axis(s))->last->prev;
     if (!loop || loop != s->main || loop->kind == OP_REDUCE || !loop_is_parallel(loop) ||
         !survey_host_knows_range(s, loop) || op_has_attr(loop, ATTR_TILE))
         return false;

@@ -29,7 +29,7 @@ static bool checks_between(const Survey *s, int first) {
 
 static void sink(const Survey *s, int first) {
     Op *axis = s->axes.items[first];
-    Region *body = loop_body(s->axes.items[s->axes.count - 1]);
+    Region *body = loop_body(survey_last_axis(s));
     for (int i = s->axes.count - 1; i > first; i--)
         for (Op *op; (op = s->axes.items[i]->prev);)
             op_move(op, body, body->first);
@@ -40,7 +40,7 @@ static void sink(const Survey *s, int first) {
 }
 
 Op *sink_short_axis(const Survey *s) {
-    if (s->has_loops || survey_has_irregular_axis(s) || loop_is_small(s->axes.items[s->axes.count - 1]))
+    if (s->has_loops || survey_has_irregular_axis(s) || loop_is_small(survey_last_axis(s)))
         return s->grid;
     for (int i = s->axes.count - 2; i >= 0; i--)
         if (is_short_and_dense(s, s->axes.items[i]) && !checks_between(s, i)) {

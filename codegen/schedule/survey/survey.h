@@ -38,6 +38,7 @@ typedef struct {
 } Survey;
 
 Survey survey_grid(Op *grid, const Target *target, Arena *arena);
+static inline Op *survey_last_axis(const Survey *s) { return s->axes.items[s->axes.count - 1]; }
 /* The axes alone. */
 OpList grid_axes(Op *grid, Arena *arena);
 
