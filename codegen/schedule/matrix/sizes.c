@@ -5,11 +5,12 @@
 /* Cycles of a step 128 bytes deep, fitted on an H100. It takes the longer of its products and its loads. A line that
  * does not start on 128 bytes costs the copy engine two requests. */
 static const double CYCLES_PER_SUM = 1.0 / 32, CYCLES_PER_LINE = 2.4, CYCLES_PER_SKEWED_LINE = 4;
-/* Even a load that is hidden draws power, and a long product runs at the limit of that. */
-static const double CYCLES_OF_POWER_PER_LINE = 0.6;
 static const double THIRD_GROUP_FACTOR = 0.86;
 /* Threads that compute a factor wait for its loads. */
 static const double CYCLES_PER_COMPUTED_LINE = 30;
+
+/* For each 64 lines. Even a load that is hidden draws power, and a long product runs at the limit of that. */
+enum { CYCLES_OF_POWER = 38 };
 
 /* With more products than this, a nest is too dear to compile again for the sake of small launches. */
 enum { FEW_PRODUCTS = 2 };
@@ -109,7 +110,7 @@ static Value *build_step_cycles(Builder *host, const Nest *nest, const Op *outpu
     Value *left = build_load_cycles(host, nest, product->left, nest->rows);
     Value *loads = build_binary(host, OP_ADD, left, build_load_cycles(host, nest, product->right, output));
     cycles = build_binary(host, OP_MAX, cycles, loads);
-    return build_binary(host, OP_ADD, cycles, build_cycles(host, (rows + columns) * CYCLES_OF_POWER_PER_LINE));
+    return build_binary(host, OP_ADD, cycles, build_cycles(host, (rows + columns) / WGMMA_ROWS * CYCLES_OF_POWER));
 }
 
 /* Under a range that moves with the rows, blocks even out their work, but a taller tile wastes more at the edge. */
