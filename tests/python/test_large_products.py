@@ -57,10 +57,21 @@ class Choice(ProductTest):
         return kiln("explain", source, *flags, *(f"{name}={value}" for name, value in sizes.items())).stdout
 
     def test_tiles_shrink_until_they_fill_the_device(self):
-        for n, tiles in ((4096, "i 128, j 256.*pairs of blocks"), (3072, "i 128, j 192"), (512, "i 64, j 64")):
+        for n, tiles in (
+            (4096, "i 128, j 256.*pairs of blocks"),
+            (3072, "i 128, j 192"),
+            (1024, "i 128, j 128"),
+            (512, "i 64, j 64"),
+        ):
             text = self.plan(MATMUL, T="bf16", M=n, N=n, K=1024)
             self.assertRegex(text, tiles)
             self.assertRegex(text, "workspace +0 bytes")
+
+    def test_a_wide_tile_wins_a_near_tie(self):
+        self.assertIn("i 128, j 256", self.plan(MATMUL, T="bf16", M=8192, N=8192, K=8192))
+
+    def test_threads_that_convert_a_factor_take_small_tiles(self):
+        self.assertIn("i 64, j 64", self.plan(FORMS, "--kernel", "quantised_nt", M=128, N=8192, K=8192))
 
     def test_only_a_large_misaligned_product_is_packed(self):
         self.assertRegex(self.plan(MATMUL, T="bf16", M=999, N=999, K=999), "(?s)tensor maps.*launches +3")
