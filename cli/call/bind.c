@@ -54,13 +54,17 @@ static bool find_shape(const Sizes *sizes, const Value *array, Shape *shape) {
     return known;
 }
 
+static bool keeps_file_order(const Op *param) {
+    return !param_is_output(param) && array_is_strided(op_result(param, 0));
+}
+
 static bool make_elements(Job *job, const Op *param, const Given *given, Array *array) {
     const char *name = param_name(param);
     if (given_shape(given)) {
         const char *problem = given_elements(given, array, job->arena);
         if (problem)
             return job_fail(job, "bad value for '%s': %s", name, problem);
-        if (param_is_output(param) || !array_is_strided(op_result(param, 0)))
+        if (!keeps_file_order(param))
             *array = array_row_major(array, job->arena);
         return true;
     }
@@ -93,8 +97,10 @@ static bool bind_array(Job *job, Sizes *sizes, const Op *param, Missing missing)
     if (!shape_fits(&array->shape, array->type))
         return job_fail(job, "'%s' would have shape %s, whose size is negative or overflows", param_name(param),
                         shape_text(job->arena, &array->shape));
-    if (missing != MISSING_LEFT_ALONE &&
-        !make_elements(job, param, given_find(sizes->givens, param_name(param)), array))
+    const Given *given = given_find(sizes->givens, param_name(param));
+    if (missing == MISSING_LEFT_ALONE)
+        array->column_major = given && given->kind == GIVEN_FILE && given->file.column_major && keeps_file_order(param);
+    else if (!make_elements(job, param, given, array))
         return false;
     bind_strides(&sizes->call, value, array);
     return true;

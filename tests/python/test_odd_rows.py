@@ -108,6 +108,12 @@ class OddRows(unittest.TestCase):
                 outputs = run(program, target, x=x, gain=gain)
                 np.testing.assert_array_equal(outputs["y"], (x - x.max(1, keepdims=True)) * gain)
 
+    def test_explain_sees_a_transposed_file(self):
+        with tempfile.TemporaryDirectory() as folder:
+            np.save(Path(folder, "x.npy"), np.zeros((264, 1067), "i2").T)
+            program = CENTRE.replace("x: T", "x: strided T").replace("T", "i16")
+            self.assertIn("rows of a transposed array", explained(program, f"x={folder}/x.npy"))
+
     def test_very_many_compressed_rows(self):
         """The simulator would need a million, and Metal's stand-in has fewer processors to fill."""
         for target, m in (("metal", 140001), ("cuda", 1100001)):
