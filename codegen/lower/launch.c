@@ -10,13 +10,6 @@ static Op *inner_axis(const Op *axis) {
     return NULL;
 }
 
-static bool has_check_before(const Op *op) {
-    for (op = op->prev; op; op = op->prev)
-        if (op_holds(op, FAULTS))
-            return true;
-    return false;
-}
-
 Value *count_blocks(Lowering *l, const Op *grid, Value **counts) {
     Builder *b = &l->b;
     Value *blocks = const_i64(b->fn, 1);
@@ -26,7 +19,7 @@ Value *count_blocks(Lowering *l, const Op *grid, Value **counts) {
         Layout layout = loop_layout(axis);
         counts[depth] = build_cdiv(b, build_extent(b, axis), const_i64(b->fn, layout_tile(layout) * layout.steps));
         // The checks of the axes around it must run even if this one is empty.
-        follows_check |= axis != grid && has_check_before(axis);
+        follows_check |= axis != grid && op_follows_check(axis);
         if (follows_check)
             counts[depth] = build_binary_int(b, OP_MAX, counts[depth], 1);
         l->may_be_empty[depth] = follows_check;

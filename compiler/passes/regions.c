@@ -59,3 +59,10 @@ OpList repeatable_ops(const Op *loop, Arena *arena) {
     }
     return ops;
 }
+
+bool op_follows_check(const Op *op) {
+    for (op = op->prev; op; op = op->prev)
+        if (op_holds(op, FAULTS))
+            return true;
+    return false;
+}

@@ -24,6 +24,8 @@ bool op_only_computes(const Op *op);
 /* The ops directly in a loop that give the same wherever they are repeated for its index: arithmetic and loads of
  * read-only arrays, on that index and what comes from outside. */
 OpList repeatable_ops(const Op *loop, Arena *arena);
+/* Whether anything before it in its region may fault. */
+bool op_follows_check(const Op *op);
 /* Moves all but the yield in front of `before`. */
 void region_move_ops(Region *region, Op *before);
 /* Like value_replace, but hands on the name as op_replace does. Returns whether `old` had uses. */

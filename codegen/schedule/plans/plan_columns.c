@@ -97,8 +97,7 @@ static int count_kept_columns(const Survey *s, const Op *lanes) {
     bool can_keep = survey_host_knows_range(s, s->main) && !survey_has_irregular_axis(s) && !s->team_scratch_bytes &&
                     s->num_ops <= KEPT_OPS && window_size(s) == 1 && !op_has_attr(lanes, ATTR_TILE);
     VEC_FOR(team, &s->teams)
-        can_keep &= loop_is_parallel(*team) && loop_is_plain(s, *team) && loops_share_range(*team, s->main) &&
-                    !op_has_attr(*team, ATTR_TILE);
+        can_keep &= loop_is_parallel(*team) && loop_is_pass(s, *team) && !op_has_attr(*team, ATTR_TILE);
     TrafficList loads = survey_kept_loads(s);
     int count = 0;
     VEC_FOR(load, &loads)

@@ -156,14 +156,14 @@ static void add_squares(Variants *variants, Flavour flavour, int side, Value *co
 }
 
 static Value *extent_reaches(Variants *variants, const Op *loop, int64_t least) {
-    return build_unary(&variants->head, OP_NOT, variants_extent_at_most(variants, loop, least - 1));
+    return variants_extent_exceeds(variants, loop, least - 1);
 }
 
 /* Whether squares of this side fill their blocks, and those the device. */
 static Value *squares_fill(Variants *variants, const Outer *outer, int side) {
     const Survey *s = variants->original;
     int64_t least = (int64_t)s->target->processors * BLOCK_THREADS * side * side;
-    Value *fills = build_unary(&variants->head, OP_NOT, variants_points_at_most(variants, least));
+    Value *fills = variants_points_exceed(variants, least);
     fills = variants_both(variants, fills, extent_reaches(variants, outer->lanes, (int64_t)12 * side));
     fills = variants_both(variants, fills, extent_reaches(variants, outer->rows, (int64_t)6 * side));
     if (survey_host_knows_range(s, outer->reduce))
@@ -218,7 +218,8 @@ void plan_outer(Variants *variants) {
     Outer outer;
     if (s->target->lanes == 1)
         return;
-    for (int side = SIDE_POINTS; side >= SIDE_POINTS / 2 && find_outer(s, SMALL_LOOP + 1, &outer); side /= 2) {
+    bool has_squares = find_outer(s, SMALL_LOOP + 1, &outer);
+    for (int side = SIDE_POINTS; has_squares && side >= SIDE_POINTS / 2; side /= 2) {
         add_squares(variants, FLAVOUR_WHOLE, side, squares_fill(variants, &outer, side));
         add_squares(variants, FLAVOUR_SCALAR, side, squares_fill(variants, &outer, side));
     }

@@ -46,7 +46,7 @@ typedef struct {
 /* Loops over the main loop's range get its layout. The others get what suits them on the same threads. */
 static Layout team_loop_layout(const Variant *variant, const Op *loop, Layout row) {
     const Survey *s = &variant->survey;
-    if (loop == s->main || (loops_share_range(loop, s->main) && loop_is_plain(s, loop)))
+    if (loop == s->main || loop_is_pass(s, loop))
         return row;
     Layout layout = {.vector = 1, .spread = row.spread, .spacing = 1, .repeat = 1};
     int64_t extent = loop_constant_extent(loop);
@@ -320,7 +320,7 @@ static Rows rows_of(Variants *variants, Flavour flavour, Value *condition) {
                                              : (int)in_flight;
     rows.repeat = (int)clamp_i64(points_that_unroll(s) / rows.vector, 1, rows.repeat);
     VEC_FOR(team, &s->teams) {
-        bool is_pass = (*team)->kind == OP_EACH && loop_is_plain(s, *team) && loops_share_range(*team, s->main);
+        bool is_pass = (*team)->kind == OP_EACH && loop_is_pass(s, *team);
         int parts = is_pass && rows.kept_arrays ? (int)cdiv_i64(rows.vector, survey_store_vector(s, *team)) : 1;
         rows.vector /= parts;
         rows.repeat *= parts;
@@ -398,7 +398,7 @@ static bool can_be_short(const Survey *s) {
     bool can = survey_host_knows_range(s, s->main) && loop_constant_extent(s->main) < 0 && !s->team_scratch_bytes &&
                !survey_has_irregular_axis(s) && s->num_ops <= LIGHT_OPS && !op_has_attr(s->main, ATTR_TILE);
     VEC_FOR(team, &s->teams)
-        can &= loop_is_plain(s, *team) && loops_share_range(*team, s->main) && loop_is_parallel(*team);
+        can &= loop_is_pass(s, *team) && loop_is_parallel(*team);
     return can;
 }
 

@@ -24,7 +24,7 @@ static bool suits_runs(const Survey *s, const StagedList *staged) {
                  value_is_int(loop_lo(s->main), 0) && !op_has_attr(s->grid, ATTR_TILE) && s->num_ops <= LIGHT_OPS &&
                  !survey_has_irregular_axis(s) && survey_host_knows_range(s, s->main);
     VEC_FOR(team, &s->teams)
-        suits &= loop_is_plain(s, *team) && loops_share_range(*team, s->main) && !op_has_attr(*team, ATTR_TILE);
+        suits &= loop_is_pass(s, *team) && !op_has_attr(*team, ATTR_TILE);
     // With a row to each lane, any other array that lies along the rows would be touched a sector at a time.
     VEC_FOR(access, &s->accesses) {
         bool is_staged = false;
@@ -107,7 +107,9 @@ static void add_runs(Variants *variants, RunShape shape) {
 void plan_runs(Variants *variants) {
     const Survey *s = variants->original;
     StagedList staged = find_staged(s);
-    for (int i = 0; i < COUNT_OF(BUCKETS) && suits_runs(s, &staged); i++) {
+    if (!suits_runs(s, &staged))
+        return;
+    for (int i = 0; i < COUNT_OF(BUCKETS); i++) {
         RunShape shape = run_shape(s, &staged, BUCKETS[i]);
         if (shape.capacity)
             add_runs(variants, shape);

@@ -46,7 +46,9 @@ static void add_narrow_transpose(Variants *variants, int narrow_axis, int most) 
 void plan_narrow_transposes(Variants *variants) {
     const Survey *s = variants->original;
     const Op *lanes = lane_axis(s), *crossing = crossing_axis(s, lanes);
-    for (int i = 0; i < s->axes.count && !has_tile_words(s); i++) {
+    if (has_tile_words(s))
+        return;
+    for (int i = 0; i < s->axes.count; i++) {
         const Op *axis = s->axes.items[i];
         for (int most = SMALL_LOOP / 2; (axis == lanes || axis == crossing) && most <= SMALL_LOOP; most *= 2)
             add_narrow_transpose(variants, i, most);

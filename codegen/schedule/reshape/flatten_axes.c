@@ -8,15 +8,11 @@
 #include "codegen/schedule/reshape/flatten_axes.h"
 
 #include "codegen/schedule/reshape/merge_axes.h"
-#include "compiler/ir/memory.h"
 
 /* A check between the axes must run even where the inner one is empty. */
 static bool can_flatten(const Survey *s, const Op *outer, const Op *inner) {
-    for (const Op *op = inner->prev; op; op = op->prev)
-        if (op_holds(op, FAULTS))
-            return false;
-    return !survey_has_irregular_axis(s) && !op_has_attr(outer, ATTR_TILE) && !op_has_attr(inner, ATTR_TILE) &&
-           loop_constant_extent(inner) < 0 && layout_tile(loop_layout(outer)) == 1;
+    return !op_follows_check(inner) && !survey_has_irregular_axis(s) && !op_has_attr(outer, ATTR_TILE) &&
+           !op_has_attr(inner, ATTR_TILE) && loop_constant_extent(inner) < 0 && layout_tile(loop_layout(outer)) == 1;
 }
 
 /* Every access now seems to vary with the whole axis, but the schedule was chosen for the weights that they had. */

@@ -114,7 +114,7 @@ static Quotient detach_outer_index(Op *grid, const Op *outer, Op *team) {
 /* Whether every pass is one plain loop over one range, and a point has a row of its own to keep. */
 static bool has_flat_passes(const Survey *s) {
     VEC_FOR(team, &s->teams)
-        if (op_parent(*team) != survey_last_axis(s) || !loop_is_plain(s, *team) || !loops_share_range(*team, s->main))
+        if (op_parent(*team) != survey_last_axis(s) || !loop_is_pass(s, *team))
             return false;
     TrafficList loads = survey_kept_loads(s);
     VEC_FOR(load, &loads)

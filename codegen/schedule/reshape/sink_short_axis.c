@@ -21,9 +21,8 @@ static bool is_short_and_dense(const Survey *s, const Op *axis) {
 /* A check between the axes must run even where a later one is empty, so it cannot move. */
 static bool checks_between(const Survey *s, int first) {
     for (int i = first + 1; i < s->axes.count; i++)
-        for (const Op *op = s->axes.items[i]->prev; op; op = op->prev)
-            if (op_holds(op, FAULTS))
-                return true;
+        if (op_follows_check(s->axes.items[i]))
+            return true;
     return false;
 }
 

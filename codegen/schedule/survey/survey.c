@@ -174,6 +174,13 @@ bool stores_along(const Survey *s, const Op *axis) {
     return false;
 }
 
+bool writes_along(const Survey *s, const Op *axis) {
+    VEC_FOR(access, &s->accesses)
+        if (access->along == axis && op_has(access->op, WRITES))
+            return true;
+    return false;
+}
+
 int survey_vector(const Survey *s, const Op *loop) {
     int vector = 1;
     VEC_FOR(access, &s->accesses) {
@@ -203,6 +210,10 @@ bool survey_has_irregular_axis(const Survey *s) {
 
 bool loop_is_plain(const Survey *s, const Op *loop) { return !loop_is_irregular(s, loop) && !loop_holds_loops(loop); }
 
+bool loop_is_pass(const Survey *s, const Op *loop) {
+    return loops_share_range(loop, s->main) && loop_is_plain(s, loop);
+}
+
 const Op *survey_team_of(const Survey *s, const Op *op) {
     while (op && !map_get(&s->team_set, op))
         op = op_parent(op);
@@ -212,8 +223,7 @@ const Op *survey_team_of(const Survey *s, const Op *op) {
 /* The team loop that an access loads a row in, if that is a plain one over the main loop's range. */
 static const Op *pass_that_loads(const Survey *s, const Op *access) {
     const Op *team = access->kind == OP_LOAD ? survey_team_of(s, access) : NULL;
-    bool is_pass = team && loops_share_range(team, s->main) && loop_is_plain(s, team);
-    return is_pass && depends_on(&s->deps, op_result(access, 0), team) ? team : NULL;
+    return team && loop_is_pass(s, team) && depends_on(&s->deps, op_result(access, 0), team) ? team : NULL;
 }
 
 TrafficList survey_kept_loads(const Survey *s) {

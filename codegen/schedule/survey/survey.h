@@ -47,6 +47,8 @@ OpList grid_axes(Op *grid, Arena *arena);
 static inline bool loop_is_irregular(const Survey *s, const Op *loop) { return map_get(&s->irregular, loop) != NULL; }
 /* Whether it is regular, and holds only small loops. */
 bool loop_is_plain(const Survey *s, const Op *loop);
+/* Whether it is plain, and has the main loop's range. */
+bool loop_is_pass(const Survey *s, const Op *loop);
 /* The team loop that is or holds an op, or NULL. */
 const Op *survey_team_of(const Survey *s, const Op *op);
 /* One load of each array that several passes over the main loop's range read. */
@@ -61,6 +63,7 @@ bool index_depends_on(const Survey *s, const Op *access, const Op *loop);
 /* The weight of the accesses that lie along a loop, or near it. */
 double survey_weight_along(const Survey *s, const Op *loop);
 bool stores_along(const Survey *s, const Op *axis);
+bool writes_along(const Survey *s, const Op *axis); // Atomics too.
 /* How many of a loop's indices fill the widest access, for the narrowest element along it; 1 if nothing is. */
 int survey_vector(const Survey *s, const Op *loop);
 /* The same for the widest element that is stored along it. Two such vectors in a row would each fill half of their

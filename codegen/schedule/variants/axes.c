@@ -116,10 +116,3 @@ Op *crossing_axis(const Survey *s, const Op *lanes) {
             return *axis;
     return NULL;
 }
-
-bool writes_along(const Survey *s, const Op *axis) {
-    VEC_FOR(access, &s->accesses)
-        if (access->along == axis && op_has(access->op, WRITES))
-            return true;
-    return false;
-}

@@ -22,5 +22,3 @@ int64_t useful_threads(const Op *axis, Layout layout);
 int points_that_unroll(const Survey *s);
 /* Several points in one thread only pay if they make its accesses wider: elsewhere they cost it parallelism. */
 int axis_vector(const Survey *s, const Op *axis);
-/* Whether stores or atomics lie along an axis. */
-bool writes_along(const Survey *s, const Op *axis);
