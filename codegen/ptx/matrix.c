@@ -93,23 +93,56 @@ static const char *wgmma_options(Emitter *e, const Op *op) {
     return arena_printf(&e->unit->arena, ", %s%s, %d", signs, left, wgmma_tile(op, WGMMA_B).transposed);
 }
 
-static void emit_wgmma(Emitter *e, const Op *op) {
+static void spell_wgmma(Asm *a, const Op *op, const char *sums) {
     Type type = wgmma_type(op);
     const Value *adds = op_operand(op, WGMMA_ADDS);
-    Asm a = asm_begin(e);
-    const char *sums = outputs(&a, accumulator_type(type), op->results.count), *left = "left";
-    if (!value_is_int(adds, false))
-        tie_results(&a, op);
-    asm_line(&a, "{ .reg .b32 low; .reg .b64 left, right;");
+    const char *left = "left";
+    asm_line(a, "{ .reg .b32 low; .reg .b64 left, right;");
     if (wgmma_has_fragment(op))
-        left = inputs(&a, op, WGMMA_A, A_FRAGMENT_WORDS);
+        left = inputs(a, op, WGMMA_A, A_FRAGMENT_WORDS);
     else
-        describe_tile(&a, op, WGMMA_A, left);
-    describe_tile(&a, op, WGMMA_B, "right");
-    const char *scale = !value_is_const(adds) ? asm_input(&a, emit_value(e, adds)) : adds->bits ? "1" : "0";
-    asm_line(&a, "wgmma.mma_async.sync.aligned.m64n%dk%d.%s.%s.%s %s, %s, right, %s%s; }", wgmma_columns(op),
+        describe_tile(a, op, WGMMA_A, left);
+    describe_tile(a, op, WGMMA_B, "right");
+    const char *scale = !value_is_const(adds) ? asm_input(a, emit_value(a->e, adds)) : adds->bits ? "1" : "0";
+    asm_line(a, "wgmma.mma_async.sync.aligned.m64n%dk%d.%s.%s.%s %s, %s, right, %s%s; }", wgmma_columns(op),
              MMA_DEPTH_BYTES / type_bytes(type), sum_name(type), element_name(type), element_name(type), sums, left,
-             scale, wgmma_options(e, op));
+             scale, wgmma_options(a->e, op));
+}
+
+static bool uses_only_registers(const Op *op) {
+    return op_has(op, ELEMENTWISE) || op->kind == OP_PACK ||
+           (op->kind == OP_READ && array_space(access_array(op)) == SPACE_LOCAL);
+}
+
+/* The wgmma that alone takes this one's sums, if only arithmetic stands between them. */
+static const Op *next_in_chain(const Op *op) {
+    const Op *next = op->next;
+    while (next && uses_only_registers(next))
+        next = next->next;
+    if (op->kind != OP_WGMMA || !next || next->kind != OP_WGMMA || next->results.count != op->results.count)
+        return NULL;
+    for (int i = 0; i < op->results.count; i++)
+        if (op_operand(next, first_accumulator(next) + i) != op_result(op, i) || !value_has_one_use(op_result(op, i)))
+            return NULL;
+    return next;
+}
+
+static const Op *first_in_chain(const Op *op) {
+    const Op *previous = op_operand(op, first_accumulator(op))->op;
+    return previous && next_in_chain(previous) == op ? first_in_chain(previous) : op;
+}
+
+/* A chain is one statement, made at its end: LLVM's time grows with the square of the statements that tie a sum. */
+static void emit_wgmma(Emitter *e, const Op *op) {
+    if (next_in_chain(op))
+        return;
+    const Op *first = first_in_chain(op);
+    Asm a = asm_begin(e);
+    const char *sums = outputs(&a, accumulator_type(wgmma_type(op)), op->results.count);
+    if (!value_is_int(op_operand(first, WGMMA_ADDS), false))
+        tie_results(&a, first);
+    for (const Op *link = first; link; link = next_in_chain(link))
+        spell_wgmma(&a, link, sums);
     define_results(&a, op);
 }
 
