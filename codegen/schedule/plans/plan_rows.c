@@ -3,131 +3,16 @@
  * The team grows with the row: part of a warp, a warp, a block, a cluster. While one tile covers the row there is no
  * loop, so passes over the same row make the same reads, `share` merges them, and the row stays in registers. A row
  * that is read only once, or is too long for that, streams through a loop. */
-#include "codegen/schedule/plans/plans.h"
+#include "codegen/schedule/plans/row_teams.h"
 
-#include "codegen/schedule/reshape/flatten_axes.h"
 #include "compiler/ir/memory.h"
 #include "support/numbers.h"
 
 enum {
-    VECTORS_IN_FLIGHT = 4,    // A thread. With a quarter of a processor's threads loading, they cover memory's latency.
-    KEPT_ELEMENTS = 64,       // The most that a thread holds between passes.
     WARP_ROW_ELEMENTS = 2048, // Up to here a row stays in one warp, and needs no barrier.
     LONG_ROW_ELEMENTS = 1 << 17,
-    PAIR = 2, // Lanes whose vectors fill a sector. Only a row of one vector takes fewer.
-    SHORT_ROW_LANES = 8,
     SMALL_BLOCK_THREADS = 128,
-    STREAM_THREADS = 256,
-    KEPT_THREADS = 512, // The largest block whose threads each have registers for KEPT_ELEMENTS.
-    GATHER_STEPS = 4,
-    GATHER_BLOCKS = 8, // A processor.
-    LIGHT_OPS = 160,
 };
-
-typedef struct {
-    Layout row;       // Of the main loop.
-    int point_repeat; // Rows that a team holds at once.
-    int threads;
-    int point_steps; // Tiles of rows that a block takes in turn, or 0 for one.
-    int registers;   // That a thread may have, or 0 to leave it to the assembler.
-} RowShape;
-
-/* What all the variants of one flavour have in common. */
-typedef struct {
-    Variants *variants;
-    const Survey *s;
-    Flavour flavour;
-    Value *condition;
-    int vector, repeat;
-    int least_spread, most_spread;
-    int kept_arrays; // Those that more than one team loop loads.
-} Rows;
-
-/* Loops over the main loop's range get its layout. The others get what suits them on the same threads. */
-static Layout team_loop_layout(const Variant *variant, const Op *loop, Layout row) {
-    const Survey *s = &variant->survey;
-    if (loop == s->main || loop_is_pass(s, loop))
-        return row;
-    Layout layout = {.vector = 1, .spread = row.spread, .spacing = 1, .repeat = 1};
-    int64_t extent = loop_constant_extent(loop);
-    if (variant->flavour != FLAVOUR_SCALAR)
-        layout.vector = survey_vector(s, loop);
-    while (extent >= 0 && layout.vector > 1 && layout_tile(layout) >= 2 * extent)
-        layout.vector /= 2;
-    if (loop_is_plain(s, loop) && layout.vector == 1)
-        layout.repeat = (int)clamp_i64(extent < 0 ? INT32_MAX : cdiv_i64(extent, row.spread), 1, VECTORS_IN_FLIGHT);
-    return layout;
-}
-
-static void describe(Variant *variant, RowShape shape, int kept_arrays) {
-    const Survey *s = &variant->survey;
-    Text *text = &variant->description;
-    int spread = shape.row.spread, lanes = s->target->lanes;
-    text_printf(text, "each row over '%s' to ", loop_name(s->main));
-    if (spread == 1)
-        text_puts(text, "a thread");
-    else if (spread < lanes)
-        text_printf(text, "%d lanes of a warp", spread);
-    else if (spread == lanes)
-        text_puts(text, "a warp");
-    else if (variant->cluster == 1)
-        text_puts(text, "a block");
-    else
-        text_printf(text, "a cluster of %d blocks", variant->cluster);
-    if (shape.row.steps == 1)
-        text_printf(text, ", up to %d at once%s", (int)layout_tile(shape.row), kept_arrays ? ", kept on chip" : "");
-    else
-        text_printf(text, ", streamed %d at a time", (int)layout_tile(shape.row));
-}
-
-/* Leaves room for the buffers through which warps merge their results. */
-static int points_that_fit(const Survey *s) {
-    int64_t room = s->target->max_shared_bytes / 4;
-    return 1 << log2_i64(clamp_i64(room / max_i64(s->team_scratch_bytes, 1), 1, s->target->max_threads));
-}
-
-static void add_rows(const Rows *rows, RowShape shape, Value *condition) {
-    Variant variant;
-    if (!variant_start(rows->variants, &variant, rows->flavour,
-                       variants_both(rows->variants, rows->condition, condition)))
-        return;
-    const Survey *s = &variant.survey;
-    int spread = shape.row.spread;
-    if (spread < s->target->lanes)
-        variant.survey = flatten_axes(s);
-    VEC_FOR(loop, &s->teams)
-        loop_set_layout(*loop, team_loop_layout(&variant, *loop, shape.row));
-    if (spread > s->target->lanes) {
-        variant.threads = (int)min_i64(spread, shape.threads);
-        variant.cluster = spread / variant.threads;
-    } else {
-        Op *last = survey_last_axis(s);
-        Layout points = SERIAL_LAYOUT;
-        points.repeat = loop_constant_extent(last) < 0 || loop_constant_extent(last) >= 64 ? shape.point_repeat : 1;
-        points.steps = shape.point_steps;
-        loop_set_layout(last, points);
-        int64_t wanted = op_has_attr(last, ATTR_TILE) ? s->target->max_threads / 4 : shape.threads;
-        variant.threads = spread_axes(&variant, spread, (int)min_i64(wanted, (int64_t)spread * points_that_fit(s)));
-    }
-    // Left to itself, the assembler spills a register or two of these to fit one more block.
-    if (rows->flavour == FLAVOUR_SCALAR && spread > s->target->lanes && !survey_host_knows_range(s, s->main))
-        op_set_attr(s->grid, ATTR_RESIDENT, 1);
-    else if (rows->flavour == FLAVOUR_SCALAR && spread > s->target->lanes && s->main->kind == OP_SCAN &&
-             survey_vector(s, s->main) > 1)
-        op_set_attr(s->grid, ATTR_RESIDENT, max_i64(KEPT_THREADS / variant.threads, 1));
-    if (shape.registers)
-        op_set_attr(s->grid, ATTR_RESIDENT, max_i64(PROCESSOR_REGISTERS / shape.registers / variant.threads, 1));
-    describe(&variant, shape, rows->kept_arrays);
-    variant_finish(rows->variants, &variant);
-}
-
-static RowShape streamed(const Rows *rows, int spread) {
-    spread = (int)clamp_i64(spread, rows->least_spread, rows->most_spread);
-    Layout row = {.vector = rows->vector, .spread = spread, .spacing = 1, .repeat = rows->repeat};
-    return (RowShape){row, 1,
-                      .threads = spread <= rows->s->target->lanes ? rows->s->target->row_threads
-                                                                  : rows->s->target->max_threads};
-}
 
 /* The shape whose one tile holds this many vectors. */
 static RowShape at_once(const Rows *rows, int64_t vectors) {
@@ -145,7 +30,7 @@ static RowShape at_once(const Rows *rows, int64_t vectors) {
         spread = KEPT_THREADS;
     if (spread > target->max_threads)
         spread = clamp_i64(next_power_of_two(cdiv_i64(elements, most_slots)), target->max_threads, rows->most_spread);
-    RowShape shape = streamed(rows, (int)spread);
+    RowShape shape = rows_streamed(rows, (int)spread);
     shape.row.spread = vectors == 1 && rows->least_spread == PAIR ? 1 : shape.row.spread;
     shape.row.repeat = (int)cdiv_i64(vectors, spread);
     shape.row.steps = 1;
@@ -171,7 +56,7 @@ static bool fits_registers(const Rows *rows, RowShape shape) {
 
 static void add_bucket(const Rows *rows, RowShape shape) {
     int64_t longest = layout_tile(shape.row) + rows->vector - 1;
-    add_rows(rows, shape, variants_extent_at_most(rows->variants, rows->s->main, longest));
+    rows_add(rows, shape, variants_extent_at_most(rows->variants, rows->s->main, longest));
 }
 
 /* A row just past one bucket leaves half of the next one's registers idle. Where that costs most, a bucket between. */
@@ -212,10 +97,10 @@ static void add_rows_at_once(const Rows *rows) {
 /* A scan writes as much as it reads, which goes fastest when a block covers its row in one sweep. */
 static void add_scans_streamed(const Rows *rows) {
     for (int threads = STREAM_THREADS / 2; threads <= 2 * STREAM_THREADS; threads *= 2) {
-        RowShape shape = streamed(rows, threads);
+        RowShape shape = rows_streamed(rows, threads);
         shape.row.repeat /= 2;
         Value *fits = variants_extent_at_most(rows->variants, rows->s->main, layout_tile(shape.row));
-        add_rows(rows, shape, threads > STREAM_THREADS ? variants_always(rows->variants) : fits);
+        rows_add(rows, shape, threads > STREAM_THREADS ? variants_always(rows->variants) : fits);
     }
 }
 
@@ -232,8 +117,9 @@ static Value *needs_clusters(const Rows *rows) {
     Variants *variants = rows->variants;
     const Survey *s = rows->s;
     Value *needs = variants_points_at_most(variants, s->target->processors / 2);
-    needs = variants_both(variants, needs,
-                          variants_extent_exceeds(variants, s->main, layout_tile(streamed(rows, STREAM_THREADS).row)));
+    needs =
+        variants_both(variants, needs,
+                      variants_extent_exceeds(variants, s->main, layout_tile(rows_streamed(rows, STREAM_THREADS).row)));
     if (!rows->kept_arrays)
         return needs;
     Value *are_few = variants_points_at_most(variants, (int64_t)2 * s->target->processors);
@@ -247,34 +133,34 @@ static void add_rows_streamed(const Rows *rows) {
     int lanes = s->target->lanes;
     if (!survey_host_knows_range(s, s->main)) {
         Value *few = variants_points_at_most(variants, (int64_t)s->target->processors * 4);
-        add_rows(rows, streamed(rows, STREAM_THREADS), few);
-        add_rows(rows, streamed(rows, lanes), variants_always(variants));
+        rows_add(rows, rows_streamed(rows, STREAM_THREADS), few);
+        rows_add(rows, rows_streamed(rows, lanes), variants_always(variants));
         return;
     }
     if (s->main->kind == OP_SCAN && rows->vector > 1 && rows->repeat > 1) {
         add_scans_streamed(rows);
         return;
     }
-    int64_t warp_tile = layout_tile(streamed(rows, lanes).row);
+    int64_t warp_tile = layout_tile(rows_streamed(rows, lanes).row);
     bool loops_inside = loop_holds_loops(s->main);
     Value *is_short = variants_extent_at_most(variants, s->main, loops_inside ? warp_tile : WARP_ROW_ELEMENTS);
     if (!rows->kept_arrays && !loops_inside && rows->flavour != FLAVOUR_SCALAR)
         is_short = build_binary(&variants->head, OP_OR, is_short, leaves_blocks_half_idle(variants));
     if (!rows->kept_arrays || rows->flavour == FLAVOUR_SCALAR || rows->kept_arrays > 1 || !loop_is_plain(s, s->main))
-        add_rows(rows, streamed(rows, lanes), is_short);
+        rows_add(rows, rows_streamed(rows, lanes), is_short);
     if (rows->flavour != FLAVOUR_SCALAR && !loops_inside && rows->most_spread > s->target->max_threads) {
-        RowShape shape = streamed(rows, KEPT_THREADS * s->target->max_cluster);
+        RowShape shape = rows_streamed(rows, KEPT_THREADS * s->target->max_cluster);
         shape.threads = KEPT_THREADS;
-        add_rows(rows, shape, needs_clusters(rows));
+        rows_add(rows, shape, needs_clusters(rows));
     }
     // A wider tile has fewer DRAM pages open at once, and idles less of the device while the last rows end.
     bool has_buckets = !rows->kept_arrays && rows->flavour != FLAVOUR_SCALAR;
     int widest = rows->flavour == FLAVOUR_SCALAR && !rows->kept_arrays ? STREAM_THREADS : 2 * STREAM_THREADS;
     for (int threads = SMALL_BLOCK_THREADS; has_buckets && threads < widest; threads *= 2) {
-        RowShape shape = streamed(rows, threads);
-        add_rows(rows, shape, variants_extent_at_most(variants, s->main, layout_tile(shape.row) * 3 / 2));
+        RowShape shape = rows_streamed(rows, threads);
+        rows_add(rows, shape, variants_extent_at_most(variants, s->main, layout_tile(shape.row) * 3 / 2));
     }
-    add_rows(rows, streamed(rows, widest), variants_always(variants));
+    rows_add(rows, rows_streamed(rows, widest), variants_always(variants));
 }
 
 /* `tile T` on the main loop: T indices at a time, by as many threads as that can use. */
@@ -282,115 +168,10 @@ static void add_rows_as_written(Rows *rows) {
     int64_t tile = op_attr(rows->s->main, ATTR_TILE, 1);
     rows->vector = (int)clamp_i64(tile / rows->least_spread, 1, rows->vector);
     rows->most_spread = (int)min_i64(rows->most_spread, rows->s->target->max_threads);
-    RowShape shape = streamed(rows, (int)min_i64(tile / rows->vector / rows->repeat, INT32_MAX));
+    RowShape shape = rows_streamed(rows, (int)min_i64(tile / rows->vector / rows->repeat, INT32_MAX));
     int most_repeat = loop_is_plain(rows->s, rows->s->main) ? (int)max_i64(KEPT_ELEMENTS / 2 / rows->vector, 1) : 1;
     shape.row.repeat = (int)clamp_i64(tile / rows->vector / shape.row.spread, 1, most_repeat);
-    add_rows(rows, shape, variants_always(rows->variants));
-}
-
-/* A cluster's merges and barriers must stand outside any branch or loop. */
-static bool suits_cluster(const Survey *s) {
-    const Op *last = survey_last_axis(s);
-    VEC_FOR(team, &s->teams)
-        if (op_parent(*team) != last || (*team)->kind == OP_SCAN)
-            return false;
-    FOR_OPS(op, loop_body(last))
-        if (op->regions.count && survey_team_of(s, op) != op && (op_holds(op, WRITES) || op_holds_kind(op, OP_WHILE)))
-            return false;
-    return s->axes.count == 1 && !s->team_scratch_bytes && !survey_has_irregular_axis(s);
-}
-
-/* A long last axis takes all of a block's teams, so the axes before it are the same for them all. */
-static bool block_has_irregular_axis(const Survey *s) {
-    const Op *last = survey_last_axis(s);
-    int64_t extent = loop_constant_extent(last);
-    bool fills_block = (extent < 0 || extent >= STREAM_THREADS) && !op_has_attr(last, ATTR_TILE);
-    return fills_block ? loop_is_irregular(s, last) : survey_has_irregular_axis(s);
-}
-
-static Rows rows_of(Variants *variants, Flavour flavour, Value *condition) {
-    const Survey *s = variants->original;
-    Rows rows = {variants, s, flavour, condition, .kept_arrays = survey_kept_loads(s).count};
-    rows.vector = flavour == FLAVOUR_SCALAR ? 1 : survey_vector(s, s->main);
-    int64_t in_flight = rows.vector == 1 ? 2 * VECTORS_IN_FLIGHT : VECTORS_IN_FLIGHT;
-    int64_t room = KEPT_ELEMENTS / max_i64(rows.kept_arrays, 2) / rows.vector;
-    in_flight = min_i64(in_flight, (int64_t)1 << log2_i64(max_i64(room, 1)));
-    rows.repeat = !loop_is_plain(s, s->main) ? 1
-                  : s->num_ops > LIGHT_OPS   ? (int)max_i64(in_flight / 4, 1)
-                                             : (int)in_flight;
-    rows.repeat = (int)clamp_i64(points_that_unroll(s) / rows.vector, 1, rows.repeat);
-    VEC_FOR(team, &s->teams) {
-        bool is_pass = (*team)->kind == OP_EACH && loop_is_pass(s, *team);
-        int parts = is_pass && rows.kept_arrays ? (int)cdiv_i64(rows.vector, survey_store_vector(s, *team)) : 1;
-        rows.vector /= parts;
-        rows.repeat *= parts;
-    }
-    // Points that take different courses cannot share a warp's shuffles.
-    rows.least_spread = block_has_irregular_axis(s)                   ? s->target->lanes
-                        : flavour == FLAVOUR_WHOLE && rows.vector > 1 ? PAIR
-                                                                      : 4;
-    rows.most_spread = s->target->max_threads * (suits_cluster(s) ? s->target->max_cluster : 1);
-    return rows;
-}
-
-/* Teams whose ranges differ can still share a warp, if those are all that they disagree on. */
-static bool only_team_loops_steer(const Survey *s) {
-    FOR_NESTED_OPS(op, loop_body(survey_last_axis(s))) {
-        bool steers = op->kind == OP_SCRATCH || (op->kind == OP_IF ? loop_holds_loops(op) : op->regions.count > 0);
-        if (survey_team_of(s, op) ? op->kind == OP_SCAN || op->kind == OP_WHILE : steers)
-            return false;
-    }
-    return true;
-}
-
-static bool has_gather(const Survey *s) {
-    VEC_FOR(access, &s->accesses)
-        if (!access->along && op_is_within(access->op, s->main))
-            return true;
-    return false;
-}
-
-/* Neighbouring rows tend to gather neighbouring elements, which a block finds in its first-level cache. So blocks are
- * large, and where that still leaves several rounds of them, each takes a few tiles of rows in turn. */
-static void add_gathering_rows(const Rows *rows, RowShape shape, Value *condition) {
-    shape.threads = KEPT_THREADS;
-    RowShape stepped = shape;
-    stepped.point_steps = GATHER_STEPS;
-    int64_t block_points = (int64_t)GATHER_STEPS * shape.threads / shape.row.spread;
-    Value *are_many =
-        variants_points_exceed(rows->variants, block_points * GATHER_BLOCKS * rows->s->target->processors);
-    add_rows(rows, stepped, variants_both(rows->variants, condition, are_many));
-    add_rows(rows, shape, condition);
-}
-
-/* The lengths of compressed rows are data, but the host knows their mean: the entries over the points. */
-static void add_short_loaded_rows(Variants *variants) {
-    const Survey *s = variants->original;
-    const Op *walk = NULL;
-    VEC_FOR(access, &s->accesses)
-        if (access->along == s->main && array_rank(access_array(access->op)) == 1 &&
-            !value_is_const(loop_lo(s->main)) && survey_is_host(s, array_size(access_array(access->op), 0)))
-            walk = access->op;
-    // The mean of a split's partial results hides the very row that it was made for.
-    if (walk && op_has_attr(s->main, ATTR_BRIEF))
-        return;
-    if (!walk || survey_host_knows_range(s, s->main) || !loop_is_plain(s, s->main) || op_has_attr(s->main, ATTR_TILE) ||
-        s->axes.count > 1)
-        return;
-    Rows rows = rows_of(variants, FLAVOUR_SCALAR, variants_always(variants));
-    bool can_share_warp = only_team_loops_steer(s);
-    rows.least_spread = can_share_warp ? 2 : s->target->lanes;
-    rows.repeat = can_share_warp ? (int)min_i64(rows.repeat, VECTORS_IN_FLIGHT) : 1;
-    Value *points = build_extent(&variants->head, s->grid), *entries = array_size(access_array(walk), 0);
-    for (int spread = rows.least_spread; spread <= SHORT_ROW_LANES || spread == rows.least_spread; spread *= 2) {
-        Value *most = build_binary_int(&variants->head, OP_MUL, points, (int64_t)3 * spread * rows.repeat);
-        RowShape shape = streamed(&rows, spread);
-        Value *are_short = build_binary(&variants->head, OP_LE, entries, most);
-        if (can_share_warp && has_gather(s))
-            add_gathering_rows(&rows, shape, are_short);
-        else
-            add_rows(&rows, shape, are_short);
-    }
+    rows_add(rows, shape, variants_always(rows->variants));
 }
 
 /* Whether a row could be held without vectors, by a team smaller than usual. */
@@ -407,7 +188,7 @@ static void add_short_rows(Variants *variants, int spread, int elements) {
     Rows rows = rows_of(variants, FLAVOUR_SCALAR, variants_always(variants));
     Layout row = {.vector = 1, .spread = spread, .spacing = 1, .repeat = elements / spread, .steps = 1};
     if (can_be_short(rows.s))
-        add_rows(&rows, (RowShape){row, spread == 1 ? 2 : 1, .threads = STREAM_THREADS},
+        rows_add(&rows, (RowShape){row, spread == 1 ? 2 : 1, .threads = STREAM_THREADS},
                  variants_extent_at_most(variants, rows.s->main, layout_tile(row)));
 }
 
@@ -420,7 +201,7 @@ static bool writes_rows(const Survey *s) {
 
 void plan_rows(Variants *variants) {
     const Survey *s = variants->original;
-    add_short_loaded_rows(variants);
+    plan_compressed_rows(variants);
     if (s->teams.count == 1 && op_has_attr(s->main, ATTR_BRIEF)) {
         Rows rows = rows_of(variants, FLAVOUR_SCALAR, variants_always(variants));
         add_rows_streamed(&rows);
@@ -456,6 +237,6 @@ void plan_long_rows(Variants *variants, Value *condition) {
     for (Flavour flavour = FLAVOUR_WHOLE; flavour <= FLAVOUR_SCALAR; flavour += FLAVOUR_SCALAR) {
         Rows rows = rows_of(variants, flavour, condition);
         if (flavour == FLAVOUR_SCALAR || (vector > 1 && flavour_is_useful(s, s->main, vector, flavour)))
-            add_rows(&rows, streamed(&rows, SMALL_BLOCK_THREADS), variants_always(variants));
+            rows_add(&rows, rows_streamed(&rows, SMALL_BLOCK_THREADS), variants_always(variants));
     }
 }

@@ -11,6 +11,8 @@ enum { MERGE_BUFFER_BYTES = 16 << 10 };
 
 /* A team of threads takes each point, and spreads over its inner loops. Completes the chain. */
 void plan_rows(Variants *variants);
+/* For plan_rows: part of a warp takes each point, where rows that share one array are short on average. */
+void plan_compressed_rows(Variants *variants);
 /* A warp keeps a run of short rows in shared memory, and each of its lanes takes whole rows, where those are many. */
 void plan_runs(Variants *variants);
 /* A block takes a few rows, where a strided array's memory lies across them. */
