@@ -45,20 +45,27 @@ static bool is_wanted(const Options *options, Engine engine, const Target *targe
            (engine == ENGINE_CPU || !options->arch || options->arch == target);
 }
 
+/* The first error in lowering for Metal, or NULL. It reports nothing. */
+static const char *metal_refusal(const Pipeline *optimised) {
+    Diagnostics *diags = optimised->job->diags, before = *diags;
+    Pipeline lowered;
+    pipeline_lower(optimised, &target_metal, &lowered);
+    const char *refusal = NULL;
+    for (int i = before.list.count; i < diags->list.count && !refusal; i++)
+        refusal = diags->list.items[i].severity == SEVERITY_ERROR ? diags->list.items[i].message : NULL;
+    *diags = before;
+    return refusal;
+}
+
 /* Unless Metal was asked for, a kernel that needs what it lacks is not at fault. */
 static bool verify_metal(const Pipeline *optimised, Reference *reference) {
     Job *job = optimised->job;
     if (job->options.engines)
         return !options_name_engine(&job->options, ENGINE_METAL) ||
                verify_target(optimised, reference, ENGINE_METAL, &target_metal);
-    if (job->options.arch || !device_has_metal())
+    if (job->options.arch)
         return true;
-    Diagnostics before = *job->diags;
-    Pipeline lowered;
-    pipeline_lower(optimised, &target_metal, &lowered);
-    const char *lack =
-        job->diags->list.count > before.list.count ? job->diags->list.items[before.list.count].message : NULL;
-    *job->diags = before;
+    const char *lack = device_has_metal() ? metal_refusal(optimised) : "there is no Metal here";
     if (lack)
         print_verdict("metal", arena_printf(job->arena, "skipped: %s", lack));
     return lack || verify_target(optimised, reference, ENGINE_METAL, &target_metal);

@@ -3,6 +3,8 @@
 #include "compiler/front/lower.h"
 #include "support/spelling.h"
 
+#include <string.h>
+
 static Type unsigned_like(Type type) {
     static const Type types[] = {[1] = TYPE_U8, [2] = TYPE_U16, [4] = TYPE_U32, [8] = TYPE_U64};
     return types[type_bytes(type)];
@@ -96,6 +98,11 @@ const Field *struct_find_field(Lowering *l, Node *access, Item base) {
     const StructType *record = is_element ? base.view->record : base.kind == ITEM_TUPLE ? base.record : NULL;
     if (base.kind == ITEM_ERROR)
         return NULL;
+    if (base.kind == ITEM_VIEW && !is_element && strcmp(access->text, "shape") == 0) {
+        lowering_error(l, access,
+                       "an array has no 'shape'; use the dimensions of its type, or len(x) for its first axis");
+        return NULL;
+    }
     if (!record || (!is_element && base.components[0].kind == ITEM_TYPE)) {
         lowering_error(l, access, "only a struct has fields such as '%s', but this is %s", access->text,
                        item_describe(l, is_element ? item_of_type(base.view->array->type) : base));

@@ -15,6 +15,7 @@ from judge import is_rightly_refused, judge
 from shrink import shrink
 
 STEPS = "passes,cpu,sim-sm_90a,sim-sm_80,metal"
+OTHER_STEPS = "cpu-portable,cuda-sm_90a,cuda-sm_80,pooled,ptx-sm_90a,ptx-sm_80"
 BATCHES = {"small": 50, "medium": 40, "large": 10}
 
 
@@ -56,14 +57,21 @@ def seed_list(text):
     return list(range(int(first), int(end) if end else int(first) + 1))
 
 
+def step_list(text):
+    for step in text.split(","):
+        if step not in f"{STEPS},{OTHER_STEPS}".split(","):
+            raise argparse.ArgumentTypeError(f"there is no step '{step}'")
+    return text.split(",")
+
+
 def main():
     parser = argparse.ArgumentParser(prog="tests/generated", description=__doc__)
     parser.add_argument("seeds", type=seed_list, nargs="+", help="SEED, or FIRST..END")
     parser.add_argument(
         "--steps",
-        type=lambda text: text.split(","),
+        type=step_list,
         default=STEPS,
-        help=f"by default {STEPS}; also cpu-portable, cuda-ARCH, and ptx-ARCH, which only compiles",
+        help=f"by default {STEPS}; also {OTHER_STEPS}; the last two only compile",
     )
     parser.add_argument("--scale", choices=SCALES, default="medium", help="of the programs and their arrays")
     parser.add_argument("--shrink", action="store_true", help="make each failing program small, and print it")

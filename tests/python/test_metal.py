@@ -149,7 +149,9 @@ class StandIn(unittest.TestCase):
         process = kiln("run", EXAMPLES / "logsumexp.tile", "x=[[1, 2]]", "--target", "metal", **options)
         self.assertEqual(process.returncode, 1)
         self.assertIn("its stand-in needs clang-22", process.stderr)
-        self.assertEqual(kiln("verify", EXAMPLES / "logsumexp.tile", **options).returncode, 0)
+        process = kiln("verify", EXAMPLES / "logsumexp.tile", **options)
+        self.assertEqual(process.returncode, 0)
+        self.assertIn("skipped: there is no Metal here", process.stdout)
 
 
 if __name__ == "__main__":
