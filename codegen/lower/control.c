@@ -72,15 +72,18 @@ static TileList lower_branch(Lowering *l, const Op *op, int which) {
     return shaped_like(l, lower_region(l, op_region(op, which)).items, op->results.items, op->results.count);
 }
 
-/* Threads that hold different points, some of them masked, must still meet at each other's shuffles and barriers. */
+/* Threads that hold different points, masked or not, must still meet at each other's shuffles and barriers. */
 static bool can_branch(const Lowering *l, const Op *op, Tile condition) {
     if (tile_size(l, condition.axes) > 1)
         return false;
     if (!is_replicated(l) || !(op_holds(op, COLLECTIVE) || op_holds_kind(op, OP_ATOMIC)))
         return true;
-    for (int depth = 0; depth < MAX_DEPTH; depth++)
-        if (condition.axes >> depth & 1 && !value_is_const(l->axes[depth].mask.slots[0]))
+    for (int depth = 0; depth < MAX_DEPTH; depth++) {
+        const Axis *axis = &l->axes[depth];
+        if (condition.axes >> depth & 1 &&
+            (!value_is_const(axis->mask.slots[0]) || (axis->layout.spread > 1 && !team_is_warp(l))))
             return false;
+    }
     return true;
 }
 
@@ -195,6 +198,7 @@ void lower_plain_op(Lowering *l, Op *op) {
     case OP_COMBINE: lower_accumulator(l, op); break;
     case OP_SCRATCH: lower_scratch(l, op); break;
     case OP_LOAD: lower_load(l, op); break;
+    case OP_PREFETCH: lower_prefetch(l, op); break;
     case OP_STORE: lower_store(l, op); break;
     case OP_ATOMIC: lower_atomic(l, op); break;
     case OP_SEMAPHORE: lower_semaphore(l, op); break;

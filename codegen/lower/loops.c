@@ -218,8 +218,7 @@ static void lower_full_then_rest(Lowering *l, const Range *range, TileList *stat
 
 /* A point that is out of range may skip its body, unless threads that it would leave behind need it. */
 static bool can_skip_points(const Lowering *l, Layout layout) {
-    bool team_is_warp = l->team.spread == target_warp(l->target) && l->team.spacing == 1;
-    return layout_slots(layout) == 1 && (layout.spread == 1 || l->team.spread == 1 || team_is_warp);
+    return layout_slots(layout) == 1 && (layout.spread == 1 || l->team.spread == 1 || team_is_warp(l));
 }
 
 static void lower_block_tile(Lowering *l, const Range *range, Value *base, bool may_be_empty) {

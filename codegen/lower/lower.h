@@ -166,6 +166,7 @@ Tile owned_slots(Lowering *l);
 Value *declare_array(Lowering *l, Type type, Space space, int64_t elements, const char *name);
 void lower_scratch(Lowering *l, const Op *op);
 void lower_load(Lowering *l, const Op *op);
+void lower_prefetch(Lowering *l, const Op *op);
 void lower_store(Lowering *l, const Op *op);
 void lower_atomic(Lowering *l, const Op *op);
 
@@ -239,5 +240,8 @@ Tile tile_shuffle(Lowering *l, OpKind kind, Tile tile, Value *lane);
 /* Applies a binary op across the lanes that differ in `lane_bits`. */
 Tile butterfly(Lowering *l, OpKind kind, Tile tile, int lane_bits);
 void emit_barrier(Lowering *l, Scope scope, Phase phase);
+static inline bool team_is_warp(const Lowering *l) {
+    return l->team.spread == target_warp(l->target) && l->team.spacing == 1;
+}
 /* Whether this thread has replicas here: the cursor is in a point that has a team, outside its team loops. */
 static inline bool is_replicated(const Lowering *l) { return (layout_thread_bits(l->team) & ~l->bound_bits) != 0; }
