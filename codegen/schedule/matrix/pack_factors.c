@@ -129,8 +129,8 @@ static void build_copy(const Nest *nest, Packing *p, int run) {
         indices[axis] = enter_axis(&b, p->loops.items[axis], sizes[axis]);
     // A strided array may be transposed, and a warp then reads it best with only a line's worth of lanes.
     if (run > 1)
-        op_set_attr(value_loop(indices[last]), ATTR_TILE,
-                    array_is_strided(access_array(p->value->op)) ? PANEL_BYTES / CHUNK_BYTES : COPY_LANES);
+        loop_suggest_tile(value_loop(indices[last]),
+                          array_is_strided(access_array(p->value->op)) ? PANEL_BYTES / CHUNK_BYTES : COPY_LANES);
     Value *first = build_binary_int(&b, OP_MUL, indices[last], run);
     for (int element = 0; element < run; element++) {
         indices[last] = build_binary_int(&b, OP_ADD, first, element);

@@ -98,7 +98,7 @@ static void build_runs(const Survey *s, Op *copy, Value *array, Value *run_lengt
     op_set_operand(points, 1, hi);
     redirect_updates(points, array, own);
     if (s->axes.count == last + 1)
-        op_set_attr(points, ATTR_TILE, TEAM_TILE);
+        loop_suggest_tile(points, TEAM_TILE);
 
     inner = b;
     element = enter_each(&inner, size);

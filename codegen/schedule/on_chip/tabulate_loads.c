@@ -153,7 +153,7 @@ static Map build_state(const Search *s, Builder *b, Value *node, Value *depth) {
 /* Adds a loop that a whole block shares, and returns a cursor in it. */
 static Builder enter_shared(Builder *b, OpKind kind, const char *name, Value *lo, Value *hi, const Shape *shape) {
     Op *loop = build_loop(b, kind, lo, hi, name);
-    op_set_attr(loop, ATTR_TILE, shape->threads);
+    loop_suggest_tile(loop, shape->threads);
     Builder inner = builder_at_end(loop_body(loop), b->span);
     inner.before = build_yield(&inner, NULL, 0);
     return inner;

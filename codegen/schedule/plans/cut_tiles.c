@@ -26,7 +26,7 @@ static int64_t tile_taken(const Op *loop) {
 static void gather(Words *words, const Region *region, bool on_tensor_cores) {
     FOR_OPS(op, region) {
         bool is_matrix = on_tensor_cores || op_has_attr(op, ATTR_UNIT);
-        if (op_has(op, LOOP) && op_has_attr(op, ATTR_TILE)) {
+        if (op_has(op, LOOP) && op_has_attr(op, ATTR_TILE) && !op_has_attr(op, ATTR_UNASKED)) {
             uint64_t place =
                 hash_mix(hash_mix((uintptr_t)op->span.source, (uint64_t)op->span.line), (uint64_t)op->span.column);
             void **slot = map_slot(&words->by_place, place);

@@ -27,6 +27,11 @@ void loop_set_layout(Op *loop, Layout layout) {
     set_unless(loop, ATTR_MARGINS, layout.margins, false);
 }
 
+void loop_suggest_tile(Op *loop, int64_t tile) {
+    op_set_attr(loop, ATTR_TILE, tile);
+    op_set_attr(loop, ATTR_UNASKED, 1);
+}
+
 Layout team_layout(const Op *op) {
     if (loop_is_team(op))
         return loop_layout(op);

@@ -44,6 +44,8 @@ static inline int layout_thread_bits(Layout layout) { return (layout.spread - 1)
 
 Layout loop_layout(const Op *loop);
 void loop_set_layout(Op *loop, Layout layout);
+/* Gives it a `tile` word that its author did not write. */
+void loop_suggest_tile(Op *loop, int64_t tile);
 /* Whether its indices may run in any order. */
 static inline bool loop_is_parallel(const Op *op) { return op_has(op, LOOP) && op->kind != OP_SCAN; }
 /* Whether its indices may run side by side. */
