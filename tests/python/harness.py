@@ -9,7 +9,19 @@ import numpy as np
 from command import KILN, ROOT, TARGETS, Process, kiln, kiln_where_possible
 from numpy.typing import ArrayLike, NDArray
 
-__all__ = ["EXAMPLES", "KILN", "ROOT", "TARGETS", "KilnError", "Outputs", "kiln", "one_type", "run", "to_bf16"]
+__all__ = [
+    "EXAMPLES",
+    "KILN",
+    "ROOT",
+    "TARGETS",
+    "KilnError",
+    "Outputs",
+    "explained",
+    "kiln",
+    "one_type",
+    "run",
+    "to_bf16",
+]
 
 EXAMPLES = ROOT / "examples"
 
@@ -59,6 +71,12 @@ def run(program: str | Path, target: str, /, *flags: object, **args: object) -> 
         outputs = Outputs({path.stem: np.load(path) for path in folder.glob("out/*.npy")})
         outputs.stdout, outputs.stderr = process.stdout, process.stderr
         return outputs
+
+
+def explained(program: str, *words: str) -> str:
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, "k.tile").write_text(program)
+        return kiln("explain", Path(folder, "k.tile"), *words).stdout
 
 
 def one_type(source: Path) -> list[str]:

@@ -60,7 +60,8 @@ class Choice(ProductTest):
         for n, tiles in (
             (4096, "i 128, j 256.*pairs of blocks"),
             (3072, "i 128, j 192"),
-            (1024, "i 128, j 128"),
+            (1408, "i 128, j 128"),
+            (1024, "i 64, j 128"),
             (512, "i 64, j 64"),
         ):
             text = self.plan(MATMUL, T="bf16", M=n, N=n, K=1024)

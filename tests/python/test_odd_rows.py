@@ -6,7 +6,7 @@ from itertools import product
 from pathlib import Path
 
 import numpy as np
-from harness import TARGETS, KilnError, kiln, run
+from harness import TARGETS, KilnError, explained, run
 from shared_library import COMPILED_TARGETS, SharedLibrary
 
 SCHEDULED = [target for target in TARGETS if target in ("sim", "metal", "cuda")]
@@ -45,12 +45,6 @@ OUT_OF_STEP = """kernel k(x: T[M, N], wide: T[M, N + 3], gain: T[N], out y: T[M,
 COMPRESSED = """kernel k(start: i32[M + 1], column: i32[E], x: i32[N], out y: i32[M]) {
   grid i in M { y[i] = sum(x[column[e]] for e in start[i]..start[i + 1]); }
 }"""
-
-
-def explained(program, *sizes):
-    with tempfile.TemporaryDirectory() as folder:
-        Path(folder, "k.tile").write_text(program)
-        return kiln("explain", Path(folder, "k.tile"), *sizes).stdout
 
 
 def out_of_step(x, wide, gain):

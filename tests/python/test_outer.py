@@ -43,7 +43,7 @@ class Squares(unittest.TestCase):
         self.check("i32", "i, k", "j, k", "min({} + {} for k in K)", reference, (523, 521, 19), GPU_TARGETS)
 
     def test_a_short_side(self):
-        for shape in ((5, 901, 132), (1501, 3, 131), (1, 4301, 1028)):
+        for shape in ((5, 901, 132), (1501, 3, 131), (1, 4301, 1028), (17, 301, 132)):
             self.check("f32", "i, k", "j, k", "sum({} * {} for k in K)", lambda a, b: a @ b.T, shape, GPU_TARGETS)
         for shape in ((5, 260, 132), (9, 37, 131)):
             self.check("f32", "i, k", "k, j", "sum({} * {} for k in K)", lambda a, b: a @ b.T, shape, GPU_TARGETS)

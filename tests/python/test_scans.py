@@ -5,7 +5,7 @@ import tempfile
 import unittest
 
 import numpy as np
-from harness import EXAMPLES, ROOT, TARGETS, kiln, run
+from harness import EXAMPLES, ROOT, TARGETS, explained, kiln, run
 
 KERNELS = ROOT / "tests" / "kernels" / "scans.tile"
 SIM = "--target", "sim", "--arch", "sm_90a"
@@ -60,6 +60,29 @@ class SpecialValues(unittest.TestCase):
     def test_a_reset_forgets_nan_and_inf(self):
         program = row_scan("0.0", "h = x[j] == 0 ? 0 : 0.5 * h + x[j]")
         self.check(program, [np.inf, np.nan, 0, 4, 3] * 50, x=[np.inf, np.nan, 0, 4, 1] * 50)
+
+
+class SerialRows(unittest.TestCase):
+    PROGRAM = """kernel k(x: i16[M, N], inout y: i32[M, N]) {
+      grid i in M {
+        var h: i32 = 1;
+        scan k in N { let j = STEP; h = (h * h + x[i, j] + y[i, j]) % 101; y[i, j] = h; }
+      }
+    }"""
+
+    def test_neighbouring_steps_move_as_vectors(self):
+        for step, order in (("k", 1), ("N - 1 - k", -1)):
+            program = self.PROGRAM.replace("STEP", step)
+            self.assertIn("16-byte accesses", explained(program, "M=70", "N=72"))
+            self.assertNotIn("-byte accesses", explained(program, "M=70", "N=71"))
+            for n in (8, 72, 71, 76):
+                x, y = np.random.default_rng(n).integers(0, 99, (2, 70, n), "i4")
+                expected, h = np.empty_like(y), 1
+                for j in range(n)[::order]:
+                    h = expected[:, j] = (h * h + x[:, j] + y[:, j]) % 101
+                for target in TARGETS:
+                    with self.subTest(step=step, n=n, target=target):
+                        np.testing.assert_array_equal(run(program, target, x=x.astype("i2"), y=y)["y"], expected)
 
 
 class Refusals(unittest.TestCase):

@@ -16,10 +16,13 @@ enum { CYCLES_OF_POWER = 38 };
 enum { FEW_PRODUCTS = 2 };
 
 static const TileSize SIZES[] = {
-    {{3, 256, 4}, false}, {{2, 256, 4}, true},  {{2, 192, 5}, false},
-    {{2, 192, 5}, true},  {{2, 128, 6}, false}, {{1, 64, 10}, false},
+    {{3, 256, 4}, false}, {{2, 256, 4}, true},  {{2, 192, 5}, false}, {{2, 192, 5}, true},
+    {{2, 128, 6}, false}, {{1, 128, 8}, false}, {{1, 64, 10}, false},
 };
 enum { MIDDLE_SIZE = 4 };
+
+/* For an output that cannot be stored in vectors, which is rarer. */
+static const TileSize ODD_SIZES[] = {{{2, 128, 6}, false}, {{1, 64, 10}, false}};
 
 /* Without a producer, several small blocks share a processor, and hide each other's loads. */
 enum { SMALL_BLOCKS = 4 };
@@ -42,8 +45,10 @@ TileSizes tile_sizes(const Survey *s, const Op *rows, MatrixUnit unit, Filling f
         return (TileSizes){&USUAL_SIZE, 1};
     if (filling != FILLING_TENSORS)
         return (TileSizes){UNFED_SIZES, has_vectors ? COUNT_OF(UNFED_SIZES) : 1};
-    int first = !has_vectors || op_has_attr(s->grid, ATTR_FEW_SIZES) ? MIDDLE_SIZE : 0;
-    return (TileSizes){&SIZES[first], has_vectors ? COUNT_OF(SIZES) - first : 1};
+    if (!has_vectors)
+        return (TileSizes){ODD_SIZES, COUNT_OF(ODD_SIZES)};
+    int first = op_has_attr(s->grid, ATTR_FEW_SIZES) ? MIDDLE_SIZE : 0;
+    return (TileSizes){&SIZES[first], COUNT_OF(SIZES) - first};
 }
 
 bool size_is_worth_compiling(const Nest *nest, TileSize size) {

@@ -13,7 +13,9 @@ enum {
     STREAM_OPS = 32,
     STREAM_POINTS = 8,
     STREAM_LOADS = 8,
-    SHARING_POINTS = 4,
+    MOST_STREAM_LOADS = 32,
+    SHARING_POINTS = 8,
+    SHARING_RESULTS = 32,
     SECTOR_VECTORS = 2,
     SHARED_SCAN_COST = 6, // Warps that share a scan meet for every tile, so it takes this many times fewer points.
     SHORT_COLUMN = 63,    // Up to here a loop is not worth a merge through shared memory.
@@ -47,7 +49,11 @@ void deepen_light_stream(Variant *variant, const Op *lanes) {
     if (!is_light_stream(s, lanes))
         return;
     Layout layout = loop_layout(s->main);
-    layout.repeat = STREAM_LOADS;
+    // Where a team shares a long column, and a thread loads one narrow element at a time, it takes more of them.
+    bool is_narrow = loop_is_team(s->main) && layout_slots(loop_layout(lanes)) == 1;
+    layout.repeat =
+        is_narrow ? (int)clamp_i64((int64_t)STREAM_LOADS * survey_vector(s, lanes) / 2, STREAM_LOADS, MOST_STREAM_LOADS)
+                  : STREAM_LOADS;
     loop_set_layout(s->main, layout);
     op_set_attr(s->grid, ATTR_RESIDENT, 4 * BLOCK_THREADS / variant->threads);
 }
@@ -60,7 +66,8 @@ static void hold_sharing_points(const Survey *s, const Op *lanes) {
         !axis_shares_loads(s, axis, lanes))
         return;
     Layout layout = SERIAL_LAYOUT;
-    layout.repeat = (int)min_i64(useful_threads(axis, layout), SHARING_POINTS);
+    int64_t most = min_i64(SHARING_POINTS, SHARING_RESULTS / layout_slots(loop_layout(lanes)));
+    layout.repeat = (int)min_i64(useful_threads(axis, layout), most);
     loop_set_layout(axis, layout);
     op_set_attr(axis, ATTR_FEWER_FIRST, 1);
 }

@@ -188,26 +188,31 @@ static void add_shared_square(Variants *variants, Flavour flavour, int threads, 
     int columns = (int)min_i64(useful_threads(outer.lanes, SERIAL_LAYOUT), THIN_SIDE);
     int vector =
         flavour == FLAVOUR_SCALAR ? 1 : (int)min_i64(survey_vector(s, outer.reduce), MAX_SLOTS / rows / columns);
-    lay_loop(outer.rows, rows, 1, 1, 1);
-    lay_loop(outer.lanes, columns, 1, 1, 1);
+    int across = (int)max_i64(s->target->lanes / threads, 1), down = across > 1 ? BLOCK_THREADS / s->target->lanes : 1;
+    lay_loop(outer.rows, rows, 1, down, down > 1 ? threads * across : 1);
+    lay_loop(outer.lanes, columns, 1, across, across > 1 ? threads : 1);
     lay_loop(outer.reduce, (int)max_i64(vector, 2), vector, threads, 1);
     if (op_parent(outer.lanes) == outer.rows || op_parent(outer.rows) == outer.lanes)
         op_set_attr(op_is_within(outer.lanes, outer.rows) ? outer.rows : outer.lanes, ATTR_FEWER_FIRST, 1);
-    variant.threads = threads;
+    variant.threads = threads * across * down;
     text_printf(&variant.description,
                 "%d × %d points to a block, along '%s' and '%s'; its threads share the loop over '%s'", rows, columns,
                 loop_name(outer.rows), loop_name(outer.lanes), loop_name(outer.reduce));
     variant_finish(variants, &variant);
 }
 
-static void plan_shared_squares(Variants *variants, const Op *reduce) {
+static void plan_shared_squares(Variants *variants, const Outer *outer) {
     const Survey *s = variants->original;
+    const Op *reduce = outer->reduce;
     Value *pays = variants_points_exceed(variants, (int64_t)s->target->processors * s->target->lanes);
     pays = variants_both(variants, pays, extent_reaches(variants, reduce, THIN_LEAST_TERMS));
     int vector = survey_vector(s, reduce);
     if (vector > 1 && flavour_is_useful(s, reduce, vector, FLAVOUR_WHOLE)) {
         Value *is_long = variants_extent_exceeds(variants, reduce, THIN_WARP_TERMS);
         add_shared_square(variants, FLAVOUR_WHOLE, BLOCK_THREADS, variants_both(variants, pays, is_long));
+        Value *are_wide = variants_both(variants, extent_reaches(variants, outer->rows, 2 * THIN_SIDE + 1),
+                                        extent_reaches(variants, outer->lanes, 2 * THIN_SIDE + 1));
+        add_shared_square(variants, FLAVOUR_WHOLE, LINE_VECTORS, variants_both(variants, pays, are_wide));
         add_shared_square(variants, FLAVOUR_WHOLE, s->target->lanes, pays);
     }
     add_shared_square(variants, FLAVOUR_SCALAR, s->target->lanes, pays);
@@ -224,5 +229,5 @@ void plan_outer(Variants *variants) {
         add_squares(variants, FLAVOUR_SCALAR, side, squares_fill(variants, &outer, side));
     }
     if (find_outer(s, 2, &outer) && operands_lie_along(s, outer.reduce))
-        plan_shared_squares(variants, outer.reduce);
+        plan_shared_squares(variants, &outer);
 }

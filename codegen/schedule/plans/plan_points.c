@@ -117,7 +117,7 @@ static void hold_whole(Op *axis, int indices) {
     Layout layout = SERIAL_LAYOUT;
     layout.repeat = indices;
     loop_set_layout(axis, layout);
-    op_set_attr(axis, ATTR_TILE, indices);
+    loop_suggest_tile(axis, indices);
 }
 
 static int lay_transpose(const Survey *s, Op *lanes, Op *crossing, Flavour flavour) {
@@ -203,6 +203,14 @@ static void add_few_rows(Variants *variants, Flavour flavour, int slots) {
     add_points(variants, flavour, BLOCK_THREADS, variants_both(variants, are_few, are_long));
 }
 
+/* While threads are few, each is better off with one point that loops; more so if its steps wait for each other. */
+static Value *affords_vectors(Variants *variants, int vector) {
+    const Survey *s = variants->original;
+    int64_t threads = op_holds_kind(s->grid, OP_SCAN) ? 2 * BLOCK_THREADS : s->has_loops ? BLOCK_THREADS / 2 : 0;
+    return threads ? variants_points_exceed(variants, s->target->processors * threads * vector)
+                   : variants_always(variants);
+}
+
 void plan_points(Variants *variants) {
     const Survey *s = variants->original;
     const Op *lanes = lane_axis(s);
@@ -217,10 +225,8 @@ void plan_points(Variants *variants) {
         bool needs_shift = flavour == FLAVOUR_RAGGED && !can_align_unshifted(s, lanes, vector);
         if (needs_shift || !flavour_is_useful(s, lanes, vector, flavour))
             continue;
-        // A scan's steps wait for each other, so while threads are few, each is better off with one point.
-        Value *enough = variants_always(variants);
-        if (flavour != FLAVOUR_SCALAR && vector > 1 && op_holds_kind(s->grid, OP_SCAN))
-            enough = variants_points_exceed(variants, (int64_t)s->target->processors * 2 * BLOCK_THREADS * vector);
+        Value *enough =
+            flavour != FLAVOUR_SCALAR && vector > 1 ? affords_vectors(variants, vector) : variants_always(variants);
         // Short rows leave threads to the axis before. A row of up to four tiles wastes little of its last one.
         int slots = layout_slots(lane_layout(s, lanes, flavour));
         if (has_choice && loop_constant_extent(lanes) < 0) {

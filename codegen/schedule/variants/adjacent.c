@@ -82,15 +82,19 @@ static bool can_join(const Run *run) {
 }
 
 /* Only the first member's subscripts are lowered, so they must be known where the run goes. */
-static bool is_known_at(const Op *access, const Op *place) {
-    for (const Op *op = place; op != access; op = op->next)
-        if (op == access_index(access, last_axis(access))->op)
-            return false;
-    return true;
+static void restate_first(const Run *run) {
+    Op *first = run->members[0];
+    Builder b = builder_before(run->earliest);
+    for (int k = 1; k < run->width; k++)
+        if (run->members[k] == run->earliest)
+            op_set_operand(first, 2 + last_axis(first),
+                           build_binary_int(&b, OP_ADD, access_index(run->earliest, last_axis(first)), -k));
 }
 
 static void join(const Run *run) {
     Op *first = run->members[0], *place = first->kind == OP_LOAD ? run->earliest : run->latest;
+    if (first->kind == OP_LOAD)
+        restate_first(run);
     if (first != place)
         op_move(first, place->parent, first->kind == OP_LOAD ? place : place->next);
     Builder b = builder_before(first);
@@ -108,26 +112,38 @@ static void join(const Run *run) {
 
 bool join_run(Op *first, int width) {
     Run run;
-    if (!gather(first, width, &run) || !can_join(&run) || (first->kind == OP_LOAD && !is_known_at(first, run.earliest)))
+    if (!gather(first, width, &run) || !can_join(&run))
         return false;
     join(&run);
     return true;
 }
 
-static bool join_from(const Survey *s, Op *first) {
+static bool join_aligned(const Survey *s, Op *first, int bytes, DemandList *demands) {
     const Value *array = access_array(first);
-    if (!is_free(first) || array_is_strided(array) || array_space(array) != SPACE_DEVICE)
+    int width = bytes / type_bytes(array->type);
+    DemandList tried = {0};
+    if (width < 2 || !is_free(first) || array_is_strided(array) || array_space(array) != SPACE_DEVICE ||
+        !ensure_aligned_offset(&s->deps, first, NULL, width, demands ? &tried : NULL) || !join_run(first, width))
         return false;
-    for (int width = s->target->vector_bytes / type_bytes(array->type); width > 1; width /= 2)
-        if (ensure_aligned_offset(&s->deps, first, NULL, width, NULL) && join_run(first, width))
+    VEC_FOR(demand, &tried)
+        VEC_PUSH(s->arena, demands, *demand);
+    return true;
+}
+
+/* Its runs may be most of the traffic, which is worth a variant for rows of whole vectors. */
+static bool has_unrolled_steps(const Survey *s) {
+    FOR_NESTED_OPS(op, loop_body(s->grid))
+        if (op->kind == OP_SCAN && op_has_attr(op, ATTR_IN_ORDER))
             return true;
     return false;
 }
 
-OpList join_adjacent(const Survey *s) {
+OpList join_adjacent(const Survey *s, DemandList *demands) {
+    demands = has_unrolled_steps(s) ? demands : NULL;
     OpList firsts = {0};
-    VEC_FOR(access, &s->accesses)
-        if (join_from(s, access->op))
-            VEC_PUSH(s->arena, &firsts, access->op);
+    for (int bytes = s->target->vector_bytes; bytes > 1; bytes /= 2)
+        VEC_FOR(access, &s->accesses)
+            if (join_aligned(s, access->op, bytes, demands))
+                VEC_PUSH(s->arena, &firsts, access->op);
     return firsts;
 }

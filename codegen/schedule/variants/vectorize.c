@@ -250,7 +250,8 @@ Value *vectorize(Variant *variant, Builder *head) {
         unguard_loads(v.survey);
     if (v.survey->target->lanes > 1 && interleave_stores(v.survey))
         text_puts(&variant->description, "; a warp's records are stored in order");
-    OpList runs = variant->flavour == FLAVOUR_SCALAR ? (OpList){0} : join_adjacent(v.survey);
+    DemandList *demands = variant->flavour == FLAVOUR_WHOLE ? &v.demands : NULL;
+    OpList runs = variant->flavour == FLAVOUR_SCALAR ? (OpList){0} : join_adjacent(v.survey, demands);
     VEC_FOR(run, &runs)
         require_aligned(&v, access_array(*run), (int)op_attr(*run, ATTR_ADJACENT, 0));
     VEC_FOR(loop, &loops)
