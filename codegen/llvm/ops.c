@@ -69,12 +69,12 @@ static void emit_op(Emitter *e, const Op *op) {
     case OP_COMMIT: case OP_WAIT_GROUP: case OP_ASYNC_FENCE:
     case OP_MMA: case OP_LOAD_MATRIX: case OP_STORE_MATRIX: case OP_PACK: case OP_UNPACK: case OP_WGMMA:
     case OP_WGMMA_FENCE: case OP_WGMMA_COMMIT: case OP_WGMMA_WAIT: case OP_TENSOR_LOAD: case OP_TENSOR_STORE:
-    case OP_ELECT: case OP_NAMED_BARRIER: case OP_RELEASE_REGISTERS: case OP_CLAIM_REGISTERS:
+    case OP_ELECT: case OP_NAMED_BARRIER: case OP_RELEASE_REGISTERS: case OP_CLAIM_REGISTERS: case OP_WARM:
         emit_refusal(e, op, "this target has no such instruction");
         break;
     case OP_PARAM: case OP_ARRAY: case OP_SEMAPHORE: case OP_LOAD: case OP_STORE: case OP_ATOMIC: case OP_DMA:
     case OP_WAIT: case OP_REQUIRE: case OP_GRID: case OP_EACH: case OP_REDUCE: case OP_ACCUMULATE: case OP_COMBINE:
-    case OP_IS_ALIGNED: case OP_PROCESSORS: case OP_TENSOR_MAP: case OP_LAUNCH:
+    case OP_IS_ALIGNED: case OP_PROCESSORS: case OP_TENSOR_MAP: case OP_LAUNCH: case OP_PREFETCH:
         emit_refusal(e, op, "it does not belong in a launch");
         break;
     }

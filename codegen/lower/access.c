@@ -253,23 +253,26 @@ static bool only_feeds_kept_terms(const Op *load) {
     return op_parent(load)->kind == OP_REDUCE;
 }
 
+/* Of a dense array. */
+static Value *build_is_inside(Builder *b, const Value *array, Value *offset) {
+    Value *elements = const_i64(b->fn, 1);
+    for (int axis = 0; axis < array_rank(array); axis++)
+        elements = build_binary(b, OP_MUL, elements, array_size(array, axis));
+    return build_binary(b, OP_LT, build_cast(b, TYPE_U64, offset), build_cast(b, TYPE_U64, elements));
+}
+
 /* See codegen/schedule/variants/windows.c. Offsets take one spelling, so that `share` finds the equal reads. */
 static Tile read_covers(Lowering *l, const TileAccess *access) {
     Builder *b = &l->b;
     const Value *array = access_array(access->op);
     int width = (int)op_attr(access->op, ATTR_COVER, 1);
-    Value *elements = const_i64(b->fn, 1);
-    for (int axis = 0; axis < array_rank(array); axis++)
-        elements = build_binary(b, OP_MUL, elements, array_size(array, axis));
-    elements = build_cast(b, TYPE_U64, elements);
     Tile values = tile_new(l, access->predicate.axes);
     for (int s = 0; s < access->size; s++) {
         int place = place_in_cover(l, access, s, width);
         Affine start = affine_of(offset_of(l, access, s));
         start.constant = (int64_t)((Bits)start.constant - (Bits)place);
         Value *offset = build_affine(b, &start);
-        Value *is_inside = build_binary(b, OP_LT, build_cast(b, TYPE_U64, offset), elements);
-        Op *read = build_op(b, OP_READ, (Value *[]){access->array, is_inside, offset}, 3);
+        Op *read = build_op(b, OP_READ, (Value *[]){access->array, build_is_inside(b, array, offset), offset}, 3);
         for (int k = 0; k < width; k++)
             op_add_result(read, array->type);
         values.slots[s] = op_result(read, place);
@@ -288,6 +291,19 @@ void lower_load(Lowering *l, const Op *op) {
     tile_bind(l, op_result(op, 0),
               op_has_attr(op, ATTR_COVER) ? read_covers(l, &access)
                                           : move_tile(l, &access, tile_new(l, access.predicate.axes)));
+}
+
+/* With a `vector`, one serves each of those, or each line where a thread's vectors are neighbours. */
+void lower_prefetch(Lowering *l, const Op *op) {
+    TileAccess access = access_of(l, op);
+    int run = access.width > 1 && access.along.spread == 1 ? LINE_BYTES / type_bytes(access.array->type) : access.width;
+    for (int s = 0; s < access.size; s++) {
+        if (s / access.stride % layout_slots(access.along) % run)
+            continue;
+        Value *offset = offset_of(l, &access, s), *is_inside = build_is_inside(&l->b, access_array(op), offset);
+        Value *wanted = build_binary(&l->b, OP_AND, access.predicate.slots[s], is_inside);
+        build_op(&l->b, OP_WARM, (Value *[]){access.array, wanted, offset}, 3);
+    }
 }
 
 /* Field f of lane s is element s·n + f of the warp's, and goes to the lane of that number modulo the warp's size. */

@@ -130,6 +130,14 @@ void ptx_read(Emitter *e, const Op *op) {
         ptx_unpack(e, op, load_words(e, op, condition, from));
 }
 
+void ptx_warm(Emitter *e, const Op *op) {
+    Address address = access_address(e, op);
+    Asm a = asm_begin(e);
+    const char *predicate = asm_predicate(&a, emit_value(e, access_predicate(op)));
+    asm_line(&a, "%sprefetch.global.L2 %s;", predicate, ptx_address_operand(&a, address));
+    asm_end(&a, ASM_ORDERED);
+}
+
 static void store(Emitter *e, const Op *op, const char *space, Address to, int count) {
     Words packed = ptx_pack(e, op, FIRST_WRITTEN_OPERAND, count);
     Asm a = asm_begin(e);

@@ -34,6 +34,7 @@ const char *ptx_address_operand(Asm *a, Address address);
 Address ptx_remote_address(Emitter *e, Address address, LLVMValueRef rank);
 void ptx_shared_scratch(Emitter *e, const Op *op);
 void ptx_read(Emitter *e, const Op *op);
+void ptx_warm(Emitter *e, const Op *op);
 void ptx_write(Emitter *e, const Op *op);
 void ptx_send(Emitter *e, const Op *op);
 

@@ -89,6 +89,7 @@ static bool emit_op(Emitter *e, const Op *op) {
     case OP_SCRATCH: ptx_shared_scratch(e, op); break;
     case OP_READ: ptx_read(e, op); break;
     case OP_WRITE: ptx_write(e, op); break;
+    case OP_WARM: ptx_warm(e, op); break;
     case OP_SEND: ptx_send(e, op); break;
     case OP_SHUFFLE:
     case OP_SHUFFLE_XOR: ptx_shuffle(e, op); break;

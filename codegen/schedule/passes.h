@@ -16,5 +16,6 @@ bool pass_pack_panels(Function *fn, const Target *target);
 bool pass_parallel_scans(Function *fn);
 bool pass_choose_variants(Function *fn, const Target *target);
 bool pass_place_barriers(Function *fn, const Target *target);
+bool pass_fetch_ahead(Function *fn, const Target *target);
 /* In codegen/lower/. */
 bool pass_lower_tiles(Function *fn, const Target *target);

@@ -61,6 +61,12 @@ static void perform_read(Cluster *c, const Thread *thread, const Step *step) {
         thread->slots[step->result + i] = place.array ? array_read(c->run, place.array, place.offset + i, step) : 0;
 }
 
+/* Only its bounds are checked: the read that follows it is what counts as traffic. */
+static void perform_warm(Cluster *c, const Thread *thread, const Step *step) {
+    if (thread->slots[step->b])
+        thread_locate(c, thread, step, (Wanted){.offset_operand = OFFSET_OPERAND, .count = 1});
+}
+
 static void perform_write(Cluster *c, const Thread *thread, const Step *step) {
     int count = step->op->operands.count - FIRST_WRITTEN_OPERAND;
     Place place = own_place(c, thread, step, (Wanted){.count = count});
@@ -110,6 +116,7 @@ static inline bool perform_alone(Cluster *c, Thread *thread, const Step *step) {
     case OP_READ: perform_read(c, thread, step); break;
     case OP_WRITE: perform_write(c, thread, step); break;
     case OP_UPDATE: perform_update(c, thread, step); break;
+    case OP_WARM: perform_warm(c, thread, step); break;
     case OP_SEND: perform_send(c, thread, step); break;
     case OP_PACK: perform_pack(thread, step); break;
     case OP_UNPACK: perform_unpack(thread, step); break;

@@ -20,6 +20,7 @@ const Target target_sm_90a = {
     .max_slots = CUDA_SLOTS,
     .has_matrices = true,
     .has_warpgroups = true,
+    .prefetch_bytes = 4 << 20,
     .row_threads = 128,
     .reads_unaligned = true,
     .blocks_progress = true,

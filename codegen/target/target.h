@@ -19,6 +19,7 @@ typedef struct {
     int processors;                 // What the simulator reports, and `explain` assumes.
     int max_arrays;                 // That one launch uses; 0 for any number.
     int max_slots;                  // Of a launch, likewise.
+    int prefetch_bytes;             // What a launch may have in the cache ahead of its loads; 0 for no `prefetch`.
     int row_threads;                // A block whose rows each take a warp or less.
     bool lacks_f64, lacks_wide_atomics, lacks_print;
     bool approximates;    // Has `approx` instructions for f32 exp2, log2, rsqrt and division.
@@ -31,7 +32,7 @@ typedef struct {
 } Target;
 
 /* NVIDIA's. A thread's are counted in grains. */
-enum { PROCESSOR_REGISTERS = 1 << 16, MAX_THREAD_REGISTERS = 248, REGISTER_GRAIN = 8 };
+enum { PROCESSOR_REGISTERS = 1 << 16, MAX_THREAD_REGISTERS = 248, REGISTER_GRAIN = 8, LINE_BYTES = 128 };
 
 /* What each of a processor's threads can have, if there are this many. */
 int registers_for(int64_t threads);

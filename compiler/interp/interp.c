@@ -138,6 +138,7 @@ static inline void perform_effect(Interpreter *in, const Step *step) {
         if (!in->rehearsing && in->launch)
             in->launch(in->launch_context, step, slots);
         break;
+    case OP_PREFETCH: break;
     case OP_TENSOR_MAP: break; // The simulator reads the op itself.
     case OP_BARRIER: break;    // Points run one after another.
     default: assert(!"an op of threads outside a launch");

@@ -80,6 +80,10 @@ Op *build_store(Builder *b, Value *array, Value *predicate, Value *const *indice
     return op;
 }
 
+Op *build_prefetch(Builder *b, Value *array, Value *predicate, Value *const *indices) {
+    return build_access(b, OP_PREFETCH, array, predicate, indices);
+}
+
 Value *build_scratch(Builder *b, Type element, Space space, Value *const *sizes, int rank) {
     Value *array = build_value(b, OP_SCRATCH, element, sizes, rank);
     op_set_attr(array->op, ATTR_SPACE, space);

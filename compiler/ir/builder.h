@@ -38,6 +38,7 @@ Value *build_stand_in(Builder *b);
 
 Value *build_load(Builder *b, Value *array, Value *predicate, Value *const *indices);
 Op *build_store(Builder *b, Value *array, Value *predicate, Value *const *indices, Value *value);
+Op *build_prefetch(Builder *b, Value *array, Value *predicate, Value *const *indices);
 Value *build_scratch(Builder *b, Type element, Space space, Value *const *sizes, int rank);
 /* Makes nothing if the condition is the constant true. */
 void build_check(Builder *b, Value *condition, const char *message);

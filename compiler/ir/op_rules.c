@@ -133,6 +133,12 @@ static bool check_read(const Op *op) {
                  "can be unaligned only for 16 bytes of a read-only array");
 }
 
+static bool check_prefetch(const Op *op) {
+    return check_address(op, 0) && gives_count(op, 0) &&
+           holds(op, array_space(access_array(op)) == SPACE_DEVICE && !array_is_strided(access_array(op)),
+                 "takes only a dense device array");
+}
+
 static bool check_atomic(const Op *op) {
     Type type = access_array(op)->type;
     return check_write(op, 1) && gives(op, type) && holds(op, type != TYPE_BOOL, "does not compute in bool") &&
@@ -299,6 +305,8 @@ static bool check_own(const Op *op) {
     case OP_CLUSTER_RANK: return gives(op, TYPE_I32);
     case OP_READ: return check_read(op);
     case OP_WRITE: return check_write(op, count - 3) && is_vector(op, count - 3) && gives_count(op, 0);
+    case OP_PREFETCH:
+    case OP_WARM: return check_prefetch(op);
     case OP_SEND: return check_send(op);
     case OP_SHUFFLE:
     case OP_SHUFFLE_XOR: return check_shuffle(op);

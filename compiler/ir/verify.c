@@ -40,7 +40,7 @@ static bool check_uses(const Verifier *v, const Op *op) {
 static const char *stage_problem(const Op *op, Stage stage) {
     if (stage == STAGE_THREAD && op_has(op, BEFORE_THREADS))
         return "cannot be in thread IR";
-    if (stage == STAGE_LOOP && (op->kind == OP_LAUNCH || op->kind == OP_BARRIER))
+    if (stage == STAGE_LOOP && (op->kind == OP_LAUNCH || op->kind == OP_BARRIER || op->kind == OP_PREFETCH))
         return "cannot be in loop IR";
     return NULL;
 }
@@ -52,7 +52,8 @@ static const char *place_problem(const Op *op, Context context) {
         return "cannot be inside a grid or a launch";
     if (op_has(op, THREAD_ONLY) && !context.in_launch)
         return "must be inside a launch";
-    if (on_host && (op_has(op, READS | WRITES | COLLECTIVE) || op->kind == OP_EACH || op->kind == OP_PRINT))
+    if (on_host && (op_has(op, READS | WRITES | COLLECTIVE) || op->kind == OP_EACH || op->kind == OP_PRINT ||
+                    op->kind == OP_PREFETCH))
         return "must be inside a grid or a launch";
     if (op_has(op, ACCUMULATES) && (!parent || parent->kind != OP_REDUCE))
         return "must stand directly in a 'reduce'";
