@@ -50,6 +50,7 @@ class FetchAhead(unittest.TestCase):
     def test_only_rows_that_will_be_loaded(self):
         for program in (
             ROWS.replace("i in M", "i in M / 2"),
+            ROWS.replace("b in B, i in M", "i in M / 2").replace("[b,", "[0,"),
             ROWS.replace("b in B, i in M", "i in M, b in B"),
             ROWS.replace("[b, i, j] + w[b, i, j] for", "[b, 0, j] for").replace("- x[b, i, j]", "- x[b, 0, j]"),
         ):
@@ -65,6 +66,12 @@ class FetchAhead(unittest.TestCase):
         for t in range(67):
             h = expected[:, t] = (h * h + x[:, 66 - t] + gate[:, t].sum(-1, keepdims=True) + pair[t].prod()) % 101
         self.check(RECURRENCE, expected, x=x, gate=gate, pair=pair)
+
+    def test_not_where_a_thread_holds_several_recurrences(self):
+        program = """kernel k(x: i32[T, D], out y: i32[D, D]) {
+          grid a in D, d in a + 1 { var h: i32 = 1; scan t in T { h = (h * h + x[t, d]) % 101; } y[a, d] = h; }
+        }"""
+        self.assertNotIn("fetches ahead", explained(program, "T=40", "D=37"))
 
     def test_sums_down_columns(self):
         for m, n in ((1501, 64), (333, 37)):

@@ -84,6 +84,12 @@ class SerialRows(unittest.TestCase):
                     with self.subTest(step=step, n=n, target=target):
                         np.testing.assert_array_equal(run(program, target, x=x.astype("i2"), y=y)["y"], expected)
 
+    def test_what_points_share_does_not_cost_them_their_vectors(self):
+        program = """kernel k(x: f32[B, T, D], g: f32[B, T], out y: f32[B, T, D]) {
+          grid b in B, d in D { var h = 0.0; scan t in T { h = max(h * g[b, t], x[b, t, d] * h); y[b, t, d] = h; } }
+        }"""
+        self.assertIn("16-byte accesses", explained(program, "B=64", "T=1023", "D=8192"))
+
 
 class Refusals(unittest.TestCase):
     def test_the_reason_is_given(self):

@@ -8,6 +8,7 @@
  *
  * What is fetched must stay in the cache until it is loaded, which limits the lead. */
 #include "codegen/schedule/passes.h"
+#include "codegen/schedule/survey/contiguity.h"
 #include "codegen/schedule/variants/variants.h"
 #include "compiler/ir/affine.h"
 #include "compiler/ir/clone.h"
@@ -39,21 +40,16 @@ static void describe(Op *grid, Arena *arena) {
 // ---- Rows
 
 /* Whether its subscripts before the last are the axes, each whole: then every row is loaded, in the order in which the
- * points start. Merged axes leave zeros before their own. */
+ * points start. */
 static bool follows_axes(const Survey *s, const Op *load) {
-    int met = 0;
-    for (int i = 0; i < access_num_indices(load) - 1; i++) {
-        const Op *axis = met < s->axes.count ? s->axes.items[met] : NULL;
-        if (axis && value_is_int(access_index(load, i), 0))
-            continue;
-        if (!axis || access_index(load, i) != loop_index(axis) || !value_is_int(loop_lo(axis), 0))
+    int last = access_num_indices(load) - 2;
+    for (int i = s->axes.count - 1; i >= 0; i--) {
+        int walked = last < 0 ? 0 : axes_walked(load, last, s->axes.items[i]);
+        if (!walked || !value_is_int(loop_lo(s->axes.items[i]), 0))
             return false;
-        bool is_merged = i > 0 && value_is_int(access_index(load, i - 1), 0);
-        if (!is_merged && loop_hi(axis) != array_size(access_array(load), i))
-            return false;
-        met++;
+        last -= walked;
     }
-    return met == s->axes.count;
+    return last < 0;
 }
 
 static bool loads_own_row(const Survey *s, const Op *load) {
@@ -156,8 +152,8 @@ static const Op *stepping_scan(const Op *load) {
 static bool has_few_points(const Survey *s, const Op *scan) {
     if (layout_tile(loop_layout(scan)) > 1)
         return loop_layout(scan).spacing > 1;
-    VEC_FOR(axis, &s->axes)
-        if (layout_slots(loop_layout(*axis)) > 1)
+    for (const Op *outer = op_parent(scan); outer != op_parent(s->grid); outer = op_parent(outer))
+        if (op_has(outer, LOOP) && layout_slots(loop_layout(outer)) > 1)
             return false;
     return true;
 }

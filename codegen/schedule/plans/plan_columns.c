@@ -14,8 +14,7 @@ enum {
     STREAM_POINTS = 8,
     STREAM_LOADS = 8,
     MOST_STREAM_LOADS = 32,
-    SHARING_POINTS = 8,
-    SHARING_RESULTS = 32,
+    SHARING_POINTS = 4,
     SECTOR_VECTORS = 2,
     SHARED_SCAN_COST = 6, // Warps that share a scan meet for every tile, so it takes this many times fewer points.
     SHORT_COLUMN = 63,    // Up to here a loop is not worth a merge through shared memory.
@@ -43,6 +42,15 @@ static bool is_light_stream(const Survey *s, const Op *lanes) {
            s->num_ops <= STREAM_OPS;
 }
 
+/* Whether a point's state in a reduction is one register. */
+static bool accumulates_one_word(const Op *reduce) {
+    int bytes = 0;
+    FOR_OPS(op, loop_body(reduce))
+        for (int i = 0; op_has(op, ACCUMULATES) && i < op->results.count; i++)
+            bytes += type_bytes(op_result(op, i)->type);
+    return bytes <= type_bytes(TYPE_F32);
+}
+
 /* Such a launch has few threads, so each needs many loads in flight. Left alone, ptxas would save their registers. */
 void deepen_light_stream(Variant *variant, const Op *lanes) {
     const Survey *s = &variant->survey;
@@ -50,7 +58,7 @@ void deepen_light_stream(Variant *variant, const Op *lanes) {
         return;
     Layout layout = loop_layout(s->main);
     // Where a team shares a long column, and a thread loads one narrow element at a time, it takes more of them.
-    bool is_narrow = loop_is_team(s->main) && layout_slots(loop_layout(lanes)) == 1;
+    bool is_narrow = loop_is_team(s->main) && layout_slots(loop_layout(lanes)) == 1 && accumulates_one_word(s->main);
     layout.repeat =
         is_narrow ? (int)clamp_i64((int64_t)STREAM_LOADS * survey_vector(s, lanes) / 2, STREAM_LOADS, MOST_STREAM_LOADS)
                   : STREAM_LOADS;
@@ -66,7 +74,8 @@ static void hold_sharing_points(const Survey *s, const Op *lanes) {
         !axis_shares_loads(s, axis, lanes))
         return;
     Layout layout = SERIAL_LAYOUT;
-    int64_t most = min_i64(SHARING_POINTS, SHARING_RESULTS / layout_slots(loop_layout(lanes)));
+    bool has_room = accumulates_one_word(s->main) && layout_slots(loop_layout(lanes)) <= STREAM_POINTS / 2;
+    int most = (has_room ? 2 : 1) * SHARING_POINTS;
     layout.repeat = (int)min_i64(useful_threads(axis, layout), most);
     loop_set_layout(axis, layout);
     op_set_attr(axis, ATTR_FEWER_FIRST, 1);

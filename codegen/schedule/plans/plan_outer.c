@@ -188,6 +188,7 @@ static void add_shared_square(Variants *variants, Flavour flavour, int threads, 
     int columns = (int)min_i64(useful_threads(outer.lanes, SERIAL_LAYOUT), THIN_SIDE);
     int vector =
         flavour == FLAVOUR_SCALAR ? 1 : (int)min_i64(survey_vector(s, outer.reduce), MAX_SLOTS / rows / columns);
+    // Teams smaller than a warp lie side by side in it, and the block's warps one above another.
     int across = (int)max_i64(s->target->lanes / threads, 1), down = across > 1 ? BLOCK_THREADS / s->target->lanes : 1;
     lay_loop(outer.rows, rows, 1, down, down > 1 ? threads * across : 1);
     lay_loop(outer.lanes, columns, 1, across, across > 1 ? threads : 1);
@@ -195,9 +196,9 @@ static void add_shared_square(Variants *variants, Flavour flavour, int threads, 
     if (op_parent(outer.lanes) == outer.rows || op_parent(outer.rows) == outer.lanes)
         op_set_attr(op_is_within(outer.lanes, outer.rows) ? outer.rows : outer.lanes, ATTR_FEWER_FIRST, 1);
     variant.threads = threads * across * down;
-    text_printf(&variant.description,
-                "%d × %d points to a block, along '%s' and '%s'; its threads share the loop over '%s'", rows, columns,
-                loop_name(outer.rows), loop_name(outer.lanes), loop_name(outer.reduce));
+    const char *team = across > 1 ? "part of a warp" : threads == s->target->lanes ? "a warp" : "a block";
+    text_printf(&variant.description, "%d × %d points to %s, along '%s' and '%s'; its threads share the loop over '%s'",
+                rows, columns, team, loop_name(outer.rows), loop_name(outer.lanes), loop_name(outer.reduce));
     variant_finish(variants, &variant);
 }
 

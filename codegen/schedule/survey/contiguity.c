@@ -94,25 +94,25 @@ bool ensure_aligned_term(const Dependence *deps, const Value *array, int axis, A
     return value ? ensure_multiple(deps, value, width / known, demands) : known >= width;
 }
 
-/* Whether the loop's index alone walks the last several axes whole, as merge_axes.c leaves it. Their sizes need not be
- * multiples of anything, so long as their product is. */
-static bool walks_merged_axes(const Op *access, const Op *loop) {
+int axes_walked(const Op *access, int last, const Op *loop) {
     const Value *array = access_array(access), *extent = loop_hi(loop);
-    int last = access_num_indices(access) - 1, axis = last;
-    if (last < 1 || array_is_strided(array) || access_index(access, last) != loop_index(loop))
-        return false;
+    int axis = last;
+    if (array_is_strided(array) || access_index(access, last) != loop_index(loop))
+        return 0;
     for (const Op *product; axis > 0 && (product = value_def(extent, OP_MUL)); axis--) {
         const Op *clamp = value_def(op_operand(product, 0), OP_MAX);
         if (!clamp || !value_is_int(op_operand(clamp, 1), 0) || op_operand(product, 1) != array_size(array, axis) ||
             !value_is_int(access_index(access, axis - 1), 0))
-            return false;
+            return 0;
         extent = op_operand(clamp, 0);
     }
-    return axis < last && extent == array_size(array, axis);
+    return extent == array_size(array, axis) ? last - axis + 1 : 0;
 }
 
 bool ensure_aligned_offset(const Dependence *deps, const Op *access, const Op *loop, int width, DemandList *demands) {
-    if (loop && walks_merged_axes(access, loop) && ensure_multiple(deps, loop_hi(loop), width, demands))
+    // The sizes of merged axes need not be multiples of anything, so long as their product is.
+    int last = access_num_indices(access) - 1;
+    if (loop && last > 0 && axes_walked(access, last, loop) > 1 && ensure_multiple(deps, loop_hi(loop), width, demands))
         return true;
     int before = demands ? demands->count : 0;
     bool aligned = true;

@@ -17,6 +17,10 @@ Op *contiguous_loop(const Dependence *deps, const Op *access);
 /* Failing that, it may be the element before. */
 bool runs_backward(const Dependence *deps, const Op *access, const Op *loop);
 
+/* How many axes, ending at `last`, the loop's index alone walks to their end: 1, more as merge_axes.c leaves it, or 0.
+ */
+int axes_walked(const Op *access, int last, const Op *loop);
+
 /* A condition that only the host can test: `value` is a multiple of `multiple`. */
 typedef struct {
     Value *value;

@@ -138,12 +138,20 @@ static bool has_unrolled_steps(const Survey *s) {
     return false;
 }
 
+/* What points share is too little of the traffic to decide that. */
+static bool is_points_own(const Survey *s, const Op *access) {
+    VEC_FOR(axis, &s->axes)
+        if (loop_constant_extent(*axis) != 1 && !index_depends_on(s, access, *axis))
+            return false;
+    return true;
+}
+
 OpList join_adjacent(const Survey *s, DemandList *demands) {
-    demands = has_unrolled_steps(s) ? demands : NULL;
+    demands = has_unrolled_steps(s) && team_layout(s->grid).spread == 1 ? demands : NULL;
     OpList firsts = {0};
     for (int bytes = s->target->vector_bytes; bytes > 1; bytes /= 2)
         VEC_FOR(access, &s->accesses)
-            if (join_aligned(s, access->op, bytes, demands))
+            if (join_aligned(s, access->op, bytes, is_points_own(s, access->op) ? demands : NULL))
                 VEC_PUSH(s->arena, &firsts, access->op);
     return firsts;
 }
