@@ -13,6 +13,7 @@ enum {
     STREAM_OPS = 32,
     STREAM_POINTS = 8,
     STREAM_LOADS = 8,
+    NARROW_STREAM_BYTES = 64,
     MOST_STREAM_LOADS = 32,
     SHARING_POINTS = 4,
     SECTOR_VECTORS = 2,
@@ -26,8 +27,8 @@ enum {
     KEPT_RESIDENT_THREADS = 640, // A processor. Left to itself, the assembler spills to fit more.
 };
 
-/* Whether the grid does little more than add up columns of one array, a vector at a time. */
-static bool is_light_stream(const Survey *s, const Op *lanes) {
+/* If the grid does little more than add up columns of one array, a vector at a time, the bytes of that load; else 0. */
+static int light_stream_bytes(const Survey *s, const Op *lanes) {
     int streams = 0, bytes = 0, points = layout_slots(loop_layout(lanes));
     VEC_FOR(access, &s->accesses)
         if (access->in_loop && access->near == lanes) {
@@ -35,11 +36,12 @@ static bool is_light_stream(const Survey *s, const Op *lanes) {
             bytes = points * type_bytes(access_array(access->op)->type);
         }
     if (streams != 1 || bytes > s->target->vector_bytes || points > STREAM_POINTS)
-        return false;
+        return 0;
     const Op *loop = s->teams.count == 1 ? s->main : NULL;
-    return loop && loop->kind == OP_REDUCE && loop->results.count == 1 && loop_is_plain(s, loop) &&
-           !op_has_attr(loop, ATTR_TILE) && window_size(s) == 1 && op_parent(loop) == survey_last_axis(s) &&
-           s->num_ops <= STREAM_OPS;
+    bool is_light = loop && loop->kind == OP_REDUCE && loop->results.count == 1 && loop_is_plain(s, loop) &&
+                    !op_has_attr(loop, ATTR_TILE) && window_size(s) == 1 && op_parent(loop) == survey_last_axis(s) &&
+                    s->num_ops <= STREAM_OPS;
+    return is_light ? bytes : 0;
 }
 
 /* Whether a point's state in a reduction is one register. */
@@ -54,14 +56,14 @@ static bool accumulates_one_word(const Op *reduce) {
 /* Such a launch has few threads, so each needs many loads in flight. Left alone, ptxas would save their registers. */
 void deepen_light_stream(Variant *variant, const Op *lanes) {
     const Survey *s = &variant->survey;
-    if (!is_light_stream(s, lanes))
+    int bytes = light_stream_bytes(s, lanes);
+    if (!bytes)
         return;
     Layout layout = loop_layout(s->main);
     // Where a team shares a long column, and a thread loads one narrow element at a time, it takes more of them.
     bool is_narrow = loop_is_team(s->main) && layout_slots(loop_layout(lanes)) == 1 && accumulates_one_word(s->main);
     layout.repeat =
-        is_narrow ? (int)clamp_i64((int64_t)STREAM_LOADS * survey_vector(s, lanes) / 2, STREAM_LOADS, MOST_STREAM_LOADS)
-                  : STREAM_LOADS;
+        is_narrow ? (int)clamp_i64(NARROW_STREAM_BYTES / bytes, STREAM_LOADS, MOST_STREAM_LOADS) : STREAM_LOADS;
     loop_set_layout(s->main, layout);
     op_set_attr(s->grid, ATTR_RESIDENT, 4 * BLOCK_THREADS / variant->threads);
 }
