@@ -94,8 +94,8 @@ static void fetch_row(const Op *load, Value *lead) {
     b = builder_at_end(loop_body(lines), b.span);
     Value *indices[MAX_RANK];
     for (int axis = 0; axis < last; axis++)
-        indices[axis] = access_index(load, axis);
-    indices[last - 1] = build_binary(&b, OP_ADD, indices[last - 1], lead);
+        indices[axis] =
+            axis == last - 1 ? build_binary(&b, OP_ADD, access_index(load, axis), lead) : access_index(load, axis);
     Affine column = affine_of(access_index(load, last));
     Value *start = build_binary(&b, OP_ADD, loop_lo(row), build_binary_int(&b, OP_MUL, loop_index(lines), line));
     for (int i = 0; i < column.num_terms; i++)
