@@ -255,9 +255,7 @@ static bool only_feeds_kept_terms(const Op *load) {
 
 /* Of a dense array. */
 static Value *build_is_inside(Builder *b, const Value *array, Value *offset) {
-    Value *elements = const_i64(b->fn, 1);
-    for (int axis = 0; axis < array_rank(array); axis++)
-        elements = build_binary(b, OP_MUL, elements, array_size(array, axis));
+    Value *elements = build_num_elements(b, array);
     return build_binary(b, OP_LT, build_cast(b, TYPE_U64, offset), build_cast(b, TYPE_U64, elements));
 }
 

@@ -53,6 +53,13 @@ Value *build_finite_clamp(Builder *b, Value *m) {
     return build_binary(b, OP_MIN, raised, const_float(b->fn, m->type, largest));
 }
 
+Value *build_num_elements(Builder *b, const Value *array) {
+    Value *elements = const_i64(b->fn, 1);
+    for (int axis = 0; axis < array_rank(array); axis++)
+        elements = build_binary(b, OP_MUL, elements, array_size(array, axis));
+    return elements;
+}
+
 Value *build_extent(Builder *b, const Op *loop) {
     Value *end = build_binary(b, OP_MAX, loop_hi(loop), loop_lo(loop));
     return build_binary(b, OP_SUB, end, loop_lo(loop));

@@ -32,6 +32,7 @@ Value *build_cdiv(Builder *b, Value *x, Value *y);
 Value *build_finite_clamp(Builder *b, Value *m);
 /* The number of indices in a loop's range: 0 if it is empty. */
 Value *build_extent(Builder *b, const Op *loop);
+Value *build_num_elements(Builder *b, const Value *array);
 
 /* An i64 to use in place of a value that must be built from the one it replaces. The caller ends it with op_replace. */
 Value *build_stand_in(Builder *b);

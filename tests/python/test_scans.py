@@ -1,7 +1,6 @@
 """Associative scans give the serial scan's answers on every schedule, and other scans are left alone."""
 
 import re
-import tempfile
 import unittest
 
 import numpy as np
@@ -105,13 +104,12 @@ class Refusals(unittest.TestCase):
             "if x[j] > 0 { n += 1; } y[n] = x[j];": "an element of 'y' that another writes",
         }
         for step, reason in steps.items():
-            with self.subTest(step), tempfile.NamedTemporaryFile("w", suffix=".tile") as file:
-                file.write(
+            with self.subTest(step):
+                program = (
                     "kernel k(x: f32[N], inout y: f32[N + 1]) {"
                     f" grid {{ var (h, g, n) = (0.0, 1.0, 0); scan j in N {{ {step} }} }} }}"
                 )
-                file.flush()
-                self.assertRegex(kiln("explain", file.name, "N=99").stdout, f"runs a step at a time: .*{reason}")
+                self.assertRegex(explained(program, "N=99"), f"runs a step at a time: .*{reason}")
 
 
 if __name__ == "__main__":

@@ -217,12 +217,17 @@ static bool fetch_steps(const Survey *s) {
 }
 
 static bool fetch_in_grid(Op *grid, const Target *target, Arena *arena) {
-    Survey s = {grid, target, arena, dependence_analyse(grid, arena)};
+    Survey s = {grid, target, arena};
     VEC_PUSH(arena, &s.axes, grid);
     FOR_NESTED_OPS(op, loop_body(grid))
         if (op->kind == OP_GRID)
             VEC_PUSH(arena, &s.axes, op);
-    return fetch_rows(&s) || fetch_steps(&s);
+    if (fetch_rows(&s))
+        return true;
+    if (!op_holds_kind(grid, OP_SCAN))
+        return false;
+    s.deps = dependence_analyse(grid, arena);
+    return fetch_steps(&s);
 }
 
 bool pass_fetch_ahead(Function *fn, const Target *target) {

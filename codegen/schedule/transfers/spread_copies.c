@@ -69,13 +69,6 @@ bool copy_can_be_spread(const Op *dma, const Op *grid) {
     return bytes > LONG_RUN_BYTES;
 }
 
-static Value *build_num_elements(Builder *b, const Value *array) {
-    Value *elements = const_i64(b->fn, 1);
-    for (int axis = 0; axis < array_rank(array); axis++)
-        elements = build_binary(b, OP_MUL, elements, array_size(array, axis));
-    return elements;
-}
-
 static void list_run(Builder *b, PieceList *list, FlatCopy copy) {
     Value *zero = const_i64(b->fn, 0), *piece = const_i64(b->fn, list->piece), *always = const_bool(b->fn, true);
     Value *pieces = build_cdiv(b, copy.length, piece);
